@@ -1,0 +1,73 @@
+/* Whole models, from and to other formats. */
+#ifndef QPLANES_CONVERT_H
+#define QPLANES_CONVERT_H
+
+#include <qplanes/codec.h>
+#include <qplanes/file.h>
+
+/* Called between pieces of work, on the caller's thread, with the tensor at hand and the share
+ * done from 0 to 1. Returning false ends the call with QP_ERROR_CANCELLED. */
+typedef struct qp_progress {
+    bool (*report)(void *context, const char *tensor, double done);
+    void *context;
+} qp_progress;
+
+/* A model's tensors, metadata and companion files. Tensors are read when they are needed. */
+typedef struct qp_source qp_source;
+
+/* Opens a safetensors, .npy or .npz file, a shard index, or a Hugging Face folder. */
+QP_API qp_status qp_source_open(const char *path, qp_source **out, qp_error *error);
+
+typedef struct qp_named_array {
+    const char *name;
+    qp_array array;
+} qp_named_array;
+
+/* The arrays must outlive the source. Those that view the same memory in the same way are tied. */
+QP_API qp_status qp_source_from_arrays(const qp_named_array *arrays, size_t count, qp_source **out,
+                                       qp_error *error);
+/* Whether `path` is a file that the source reads, which an output must not replace. */
+QP_API bool qp_source_reads(const qp_source *source, const char *path);
+QP_API void qp_source_free(qp_source *source);
+
+#define QP_KEEP 0
+
+/* The first rule that matches a tensor decides, and a rule that matches none is an error.
+ * A width leaves norms, biases and tiny tensors as they are, unless they are all that it matches.
+ */
+typedef struct qp_rule {
+    const char *pattern; /* a tensor's name, or a shell pattern */
+    int bits;            /* 1 to 16, or QP_KEEP */
+} qp_rule;
+
+typedef struct qp_model_options {
+    size_t size;
+    const qp_quantize_options *quantize;
+    const qp_rule *rules;
+    size_t rule_count;
+    qp_progress progress;
+} qp_model_options;
+
+/* These two add all of a source to a writer. After a failure, the writer cannot be committed. */
+
+/* Quantizes the weights, and keeps norms, biases, integers and tiny tensors as they are.
+ * Refuses a model that is already quantized. */
+QP_API qp_status qp_quantize_model(const qp_source *source, const qp_model_options *options,
+                                   qp_writer *writer, qp_error *error);
+/* Packs bools and integers into the fewest planes, and keeps the rest. `progress` may be NULL. */
+QP_API qp_status qp_pack_model(const qp_source *source, const qp_progress *progress,
+                               qp_writer *writer, qp_error *error);
+
+typedef struct qp_export_options {
+    size_t size;
+    qp_dtype dtype;     /* for quantized tensors; the default is each one's source type */
+    bool keep_existing; /* fail rather than replace a file */
+    qp_progress progress;
+} qp_export_options;
+
+/* Writes decoded values: one file if `path` ends in .safetensors, or else a folder with
+ * model.safetensors and the companion files. Other files in that folder are left alone. */
+QP_API qp_status qp_export(const qp_file *file, const char *path, const qp_export_options *options,
+                           qp_error *error);
+
+#endif

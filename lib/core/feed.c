@@ -1,0 +1,46 @@
+#include "core/feed.h"
+
+#include "core/memory.h"
+#include "core/strided.h"
+
+int64_t qp_feed_slab(const qp_feed *feed) {
+    return feed->is_direct ? QP_MAX_ELEMENTS : QP_SLAB_BYTES / (int64_t)qp_dtype_size(feed->dtype);
+}
+
+qp_status qp_feed_reserve(qp_feed *feed, int64_t count, qp_error *error) {
+    size_t nbytes = count * qp_dtype_size(feed->dtype);
+    if (feed->scratch && nbytes <= feed->scratch_size)
+        return QP_OK;
+    free(feed->scratch);
+    feed->scratch = qp_allocate(nbytes);
+    feed->scratch_size = nbytes;
+    return feed->scratch ? QP_OK : QP_FAIL_MEMORY(error);
+}
+
+static qp_status read_array(qp_feed *feed, int64_t first, int64_t count, const void **out,
+                            qp_error *error) {
+    const qp_array *array = &((qp_array_feed *)feed)->array;
+    if (feed->is_direct) {
+        *out = (const char *)array->data + first * qp_dtype_size(feed->dtype);
+        return QP_OK;
+    }
+    QP_TRY(qp_feed_reserve(feed, count, error));
+    qp_copy_strided(array, first, count, feed->scratch);
+    *out = feed->scratch;
+    return QP_OK;
+}
+
+qp_status qp_array_feed_init(qp_array_feed *feed, const qp_array *array, qp_error *error) {
+    *feed = (qp_array_feed){{.dtype = array->dtype, .read = read_array}, *array};
+    if (!qp_dtype_name(array->dtype))
+        return QP_FAIL(error, QP_ERROR_TYPE, "the array has no valid element type");
+    QP_TRY(qp_shape_init(&feed->feed.shape, array->ndim, array->shape, error));
+    if (!array->data && feed->feed.shape.size)
+        return QP_FAIL(error, QP_ERROR_ARGUMENT, "the array's data is NULL");
+    feed->feed.is_direct = array->data && qp_array_is_plain(array);
+    return QP_OK;
+}
+
+void qp_array_feed_drop(qp_array_feed *feed) {
+    free(feed->feed.scratch);
+}

@@ -1,0 +1,86 @@
+/* What lib/ops/ and a back end tell each other while quantizing. */
+#ifndef QP_CORE_QUANTIZE_JOB_H
+#define QP_CORE_QUANTIZE_JOB_H
+
+#include "core/tensor.h"
+
+#include <float.h>
+#include <math.h>
+
+enum {
+    /* Longer groups are fitted through a histogram, and always get float parameters. */
+    QP_SHORT_GROUP = 256,
+    QP_MAX_LEVELS = 1 << QP_MAX_LEVEL_BITS,
+    /* Octave k holds the scales from 2^(k + QP_LOWEST_OCTAVE) to twice that: all of float32. */
+    QP_LOWEST_OCTAVE = -149,
+    QP_OCTAVES = 277
+};
+
+/* The bit patterns of a tensor's distinct values. It has room for both zeros. */
+typedef struct qp_value_set {
+    int count, limit;
+    uint64_t patterns[QP_MAX_LEVELS + 1];
+    uint8_t codes[QP_MAX_LEVELS + 1];
+} qp_value_set;
+
+typedef struct qp_survey {
+    int64_t scales[QP_OCTAVES]; /* how many groups may want a scale in each octave */
+    int64_t far_groups;         /* those that lie well away from zero */
+    bool has_zero, out_of_range, not_finite;
+} qp_survey;
+
+/* The scales that an 8-bit code can name. Level 0 is zero. Each octave in use has `count` evenly
+ * spaced levels from `first` on, the last of them at its top. */
+typedef struct qp_scale_grid {
+    float levels[QP_MAX_LEVELS];
+    int first[QP_OCTAVES], count[QP_OCTAVES];
+} qp_scale_grid;
+
+/* Sums over one group, in units of 4^exponent. */
+typedef struct qp_group_error {
+    float squared_error, squared_values;
+    int exponent;
+} qp_group_error;
+
+typedef enum qp_quantize_method {
+    QP_BY_TABLE,  /* codes from `distinct` */
+    QP_BY_SIGN,   /* codes 0, 1, 2 for -scale, 0, scale */
+    QP_BY_FITTING /* the scale and bias with the least error */
+} qp_quantize_method;
+
+/* A run of whole groups. */
+typedef struct qp_quantize_job {
+    qp_quantize_method method;
+    const void *values; /* from the start of first_group */
+    qp_dtype dtype;
+    qp_grouping groups;
+    int64_t first_group, group_count;
+    qp_code_type type; /* signed means symmetric */
+    double offset;     /* subtracted from every value */
+    const qp_value_set *distinct;
+    const qp_scale_grid *grid; /* NULL for float parameters */
+    qp_tensor *out;            /* receives the codes, and the parameters that it has per group */
+    qp_group_error *errors;    /* one for each group of the run, when fitting */
+} qp_quantize_job;
+
+/* ldexp, without the call for ordinary exponents. */
+QP_INLINE double qp_times_power_of_two(double value, int exponent) {
+    if (abs(exponent) >= DBL_MAX_EXP - 1)
+        return ldexp(value, exponent);
+    uint64_t bits = (uint64_t)(exponent + DBL_MAX_EXP - 1) << (DBL_MANT_DIG - 1);
+    double power;
+    memcpy(&power, &bits, sizeof power);
+    return value * power;
+}
+
+/* With a grid, a group's bias is minus its 8-bit code times this. */
+QP_INLINE float qp_bias_unit(int bits) {
+    return (float)(1 << bits) / QP_MAX_LEVELS;
+}
+
+QP_INLINE const void *qp_job_values_at(const qp_quantize_job *job, int64_t element) {
+    int64_t skipped = element - qp_group_start(&job->groups, job->first_group);
+    return (const char *)job->values + skipped * qp_dtype_size(job->dtype);
+}
+
+#endif

@@ -1,0 +1,25 @@
+/* Reference-counted memory on a back end. */
+#ifndef QP_CORE_STORAGE_H
+#define QP_CORE_STORAGE_H
+
+#include "core/error.h"
+
+#include <stdatomic.h>
+
+typedef struct qp_backend qp_backend;
+
+typedef struct qp_storage {
+    const qp_backend *backend;
+    uint8_t *bytes;
+    size_t nbytes;
+    atomic_long references;
+} qp_storage;
+
+/* The bytes are uninitialised. */
+qp_status qp_storage_new(const qp_backend *backend, size_t nbytes, qp_storage **out,
+                         qp_error *error);
+/* Both accept NULL. */
+void qp_storage_retain(qp_storage *storage);
+void qp_storage_release(qp_storage *storage);
+
+#endif

@@ -1,0 +1,5 @@
+#include <qplanes/base.h>
+
+const char *qp_version(void) {
+    return QP_VERSION;
+}

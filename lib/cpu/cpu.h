@@ -1,0 +1,139 @@
+/* Every file here but dispatch.c is compiled once per instruction set, which QP_TARGET names.
+ * Work moves through tiles that stay in the first-level cache. */
+#ifndef QP_CPU_CPU_H
+#define QP_CPU_CPU_H
+
+#include "core/backend.h"
+#include "core/memory.h"
+#include "core/parallel.h"
+#include "kernels/vector.h"
+
+#define JOIN_NAME(name, target) qp_##name##_##target
+#define EXPAND_NAME(name, target) JOIN_NAME(name, target)
+#define ON_TARGET(name) EXPAND_NAME(name, QP_TARGET)
+
+#define cpu_pack ON_TARGET(pack)
+#define cpu_pack_tile ON_TARGET(pack_tile)
+#define cpu_unpack ON_TARGET(unpack)
+#define cpu_unpack_tile ON_TARGET(unpack_tile)
+#define cpu_unpack_bytes ON_TARGET(unpack_bytes)
+#define cpu_copy_bits ON_TARGET(copy_bits)
+#define cpu_dequantize ON_TARGET(dequantize)
+#define cpu_collect_distinct ON_TARGET(collect_distinct)
+#define cpu_encode_exactly ON_TARGET(encode_exactly)
+#define cpu_survey ON_TARGET(survey)
+#define cpu_fit_short_groups ON_TARGET(fit_short_groups)
+#define cpu_fit_long_groups ON_TARGET(fit_long_groups)
+
+enum {
+    TILE = 4096,
+    /* Whole vectors may run this many elements past the end of a tile's contents. */
+    TILE_SLACK = 64,
+    /* Enough simple work to be worth handing to another thread. */
+    TASK_ELEMENTS = 64 * TILE,
+    /* An output this large would only push itself out of the cache. */
+    STREAM_BYTES = 16 << 20
+};
+
+#define CACHE_ALIGNED __attribute__((aligned(QP_CACHE_LINE)))
+
+/* The primitives, as core/backend.h describes them. */
+qp_span cpu_pack(const void *values, qp_dtype dtype, int64_t count, qp_planes out);
+void cpu_unpack(qp_planes codes, int64_t count, qp_dtype dtype, void *out);
+void cpu_copy_bits(qp_planes from, int64_t count, qp_planes to);
+void cpu_dequantize(const qp_tensor *tensor, int64_t first, int64_t count, qp_dtype dtype,
+                    void *out);
+bool cpu_collect_distinct(const void *values, qp_dtype dtype, int64_t count, qp_value_set *set);
+void cpu_survey(const qp_quantize_job *job, qp_survey *survey);
+bool cpu_encode_exactly(const qp_quantize_job *job);
+bool cpu_fit_short_groups(const qp_quantize_job *job);
+bool cpu_fit_long_groups(const qp_quantize_job *job);
+
+/* The same on one thread, for up to TILE elements of 1, 2, 4 or 8 bytes. */
+void cpu_pack_tile(const void *values, size_t size, int count, qp_planes out);
+void cpu_unpack_tile(qp_planes codes, int count, size_t size, void *out);
+/* Up to 8 planes, extended by their sign, for any number of elements. */
+void cpu_unpack_bytes(qp_planes codes, int64_t count, uint8_t *out);
+
+/* Copies a tile past the cache. A task that calls this ends with vbyte_fence. */
+QP_INLINE void stream_tile(const void *tile, size_t nbytes, void *out) {
+    const uint8_t *from = tile;
+    uint8_t *to = out;
+    size_t done = qp_min((int64_t)(-(uintptr_t)to % QP_CACHE_LINE), (int64_t)nbytes);
+    if (done)
+        memcpy(to, from, done);
+    for (; done + QP_CACHE_LINE <= nbytes; done += QP_CACHE_LINE)
+        for (size_t part = done; part < done + QP_CACHE_LINE; part += VECTOR_BYTES)
+            vbyte_stream(to + part, vbyte_load(from + part));
+    if (done < nbytes)
+        memcpy(to + done, from + done, nbytes - done);
+}
+
+/* Calls `body` with a last argument of 1 to 8 that the compiler knows. */
+#define WITH_CONSTANT_BITS(bits, body, ...)                                                        \
+    switch (bits) {                                                                                \
+    case 1:                                                                                        \
+        body(__VA_ARGS__, 1);                                                                      \
+        break;                                                                                     \
+    case 2:                                                                                        \
+        body(__VA_ARGS__, 2);                                                                      \
+        break;                                                                                     \
+    case 3:                                                                                        \
+        body(__VA_ARGS__, 3);                                                                      \
+        break;                                                                                     \
+    case 4:                                                                                        \
+        body(__VA_ARGS__, 4);                                                                      \
+        break;                                                                                     \
+    case 5:                                                                                        \
+        body(__VA_ARGS__, 5);                                                                      \
+        break;                                                                                     \
+    case 6:                                                                                        \
+        body(__VA_ARGS__, 6);                                                                      \
+        break;                                                                                     \
+    case 7:                                                                                        \
+        body(__VA_ARGS__, 7);                                                                      \
+        break;                                                                                     \
+    default:                                                                                       \
+        body(__VA_ARGS__, 8);                                                                      \
+    }
+
+/* The same for an element size of 1, 2, 4 or 8. */
+#define WITH_CONSTANT_SIZE(size, body, ...)                                                        \
+    switch (size) {                                                                                \
+    case 1:                                                                                        \
+        body(__VA_ARGS__, 1);                                                                      \
+        break;                                                                                     \
+    case 2:                                                                                        \
+        body(__VA_ARGS__, 2);                                                                      \
+        break;                                                                                     \
+    case 4:                                                                                        \
+        body(__VA_ARGS__, 4);                                                                      \
+        break;                                                                                     \
+    default:                                                                                       \
+        body(__VA_ARGS__, 8);                                                                      \
+    }
+
+/* The bits of element i, for integers and floats alike. */
+typedef uint16_t __attribute__((may_alias)) any16;
+typedef uint32_t __attribute__((may_alias)) any32;
+typedef uint64_t __attribute__((may_alias)) any64;
+
+QP_INLINE uint64_t load_element(const void *elements, int64_t i, size_t size) {
+    return size == 1   ? ((const uint8_t *)elements)[i]
+           : size == 2 ? ((const any16 *)elements)[i]
+           : size == 4 ? ((const any32 *)elements)[i]
+                       : ((const any64 *)elements)[i];
+}
+
+QP_INLINE void store_element(void *elements, int64_t i, size_t size, uint64_t value) {
+    if (size == 1)
+        ((uint8_t *)elements)[i] = value;
+    else if (size == 2)
+        ((any16 *)elements)[i] = value;
+    else if (size == 4)
+        ((any32 *)elements)[i] = value;
+    else
+        ((any64 *)elements)[i] = value;
+}
+
+#endif

@@ -1,0 +1,141 @@
+/* Finds and encodes tensors that need no rounding. It compares bit patterns, whatever the float. */
+#include "cpu/cpu.h"
+
+#include <math.h>
+#include <pthread.h>
+
+enum { SLOT_BITS = 11, SLOTS = 1 << SLOT_BITS };
+
+/* A set with a hash table over it. Slots hold a position in the set, plus one. */
+typedef struct {
+    qp_value_set set;
+    uint16_t slots[SLOTS];
+} indexed_set;
+
+QP_INLINE uint16_t *find_slot(indexed_set *indexed, uint64_t pattern) {
+    size_t at = pattern * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SLOT_BITS);
+    while (indexed->slots[at] && indexed->set.patterns[indexed->slots[at] - 1] != pattern)
+        at = (at + 1) % SLOTS;
+    return &indexed->slots[at];
+}
+
+static void index_set(indexed_set *indexed, const qp_value_set *set) {
+    *indexed = (indexed_set){.set = *set};
+    for (int i = 0; i < set->count; i++)
+        *find_slot(indexed, set->patterns[i]) = i + 1;
+}
+
+QP_INLINE void insert_all(indexed_set *indexed, const void *values, int64_t count, size_t size) {
+    qp_value_set *set = &indexed->set;
+    for (int64_t i = 0; i < count && set->count <= set->limit; i++) {
+        uint64_t pattern = load_element(values, i, size);
+        uint16_t *slot = find_slot(indexed, pattern);
+        if (!*slot && set->count++ < set->limit) {
+            set->patterns[set->count - 1] = pattern;
+            *slot = set->count;
+        }
+    }
+}
+
+typedef struct {
+    const char *values;
+    size_t size;
+    indexed_set total;
+    pthread_mutex_t lock;
+} distinct_job;
+
+static qp_status distinct_task(void *context, int64_t begin, int64_t end, qp_error *error) {
+    distinct_job *job = context;
+    indexed_set found = {.set.limit = job->total.set.limit};
+    WITH_CONSTANT_SIZE(job->size, insert_all, &found, job->values + begin * job->size, end - begin)
+    bool fits = found.set.count <= found.set.limit;
+    if (fits) {
+        pthread_mutex_lock(&job->lock);
+        insert_all(&job->total, found.set.patterns, found.set.count, sizeof(uint64_t));
+        fits = job->total.set.count <= found.set.limit;
+        pthread_mutex_unlock(&job->lock);
+    }
+    return fits ? QP_OK : QP_FAIL(error, QP_ERROR_OVERFLOW, "too many distinct values");
+}
+
+bool cpu_collect_distinct(const void *values, qp_dtype dtype, int64_t count, qp_value_set *set) {
+    distinct_job job = {
+        .values = values, .size = qp_dtype_size(dtype), .lock = PTHREAD_MUTEX_INITIALIZER};
+    index_set(&job.total, set);
+    /* Most tensors show too many values at once, and need not wake the threads. */
+    if (distinct_task(&job, 0, qp_min(count, TILE), NULL) != QP_OK ||
+        qp_parallel_try(count, TASK_ELEMENTS, distinct_task, &job, NULL) != QP_OK)
+        return false;
+    *set = job.total.set;
+    return true;
+}
+
+QP_INLINE void look_up(indexed_set *indexed, const void *values, int count, uint8_t *codes,
+                       bool *found, size_t size) {
+    for (int i = 0; i < count && *found; i++) {
+        int position = *find_slot(indexed, load_element(values, i, size));
+        *found = position != 0;
+        codes[i] = indexed->set.codes[position - *found];
+    }
+}
+
+/* Sets `magnitude` from the first value that is not zero, and wants the others to share it. */
+QP_INLINE void encode_signs(const void *values, int count, uint64_t *magnitude, uint8_t *codes,
+                            bool *shared, size_t size) {
+    uint64_t sign = UINT64_C(1) << (8 * size - 1), differences = 0;
+    for (int i = 0; i < count && !*magnitude; i++)
+        *magnitude = load_element(values, i, size) & ~sign;
+    for (int i = 0; i < count; i++) {
+        uint64_t pattern = load_element(values, i, size), own = pattern & ~sign;
+        differences |= own ? own ^ *magnitude : 0;
+        codes[i] = !own ? 1 : pattern & sign ? 0 : 2;
+    }
+    *shared = !differences;
+}
+
+static qp_status table_task(void *context, int64_t begin, int64_t end, qp_error *error) {
+    const qp_quantize_job *job = context;
+    indexed_set indexed;
+    index_set(&indexed, job->distinct);
+    int64_t stop = qp_group_start(&job->groups, job->first_group + end);
+    for (int64_t at = qp_group_start(&job->groups, job->first_group + begin); at < stop;
+         at += TILE) {
+        CACHE_ALIGNED uint8_t codes[TILE];
+        int count = (int)qp_min(TILE, stop - at);
+        bool found = true;
+        WITH_CONSTANT_SIZE(qp_dtype_size(job->dtype), look_up, &indexed, qp_job_values_at(job, at),
+                           count, codes, &found)
+        if (!found)
+            return QP_FAIL(error, QP_ERROR_ARGUMENT, "not in the table");
+        cpu_pack_tile(codes, 1, count, qp_planes_from(job->out->planes, at));
+    }
+    return QP_OK;
+}
+
+static qp_status sign_task(void *context, int64_t begin, int64_t end, qp_error *error) {
+    const qp_quantize_job *job = context;
+    size_t size = qp_dtype_size(job->dtype);
+    for (int64_t group = job->first_group + begin; group < job->first_group + end; group++) {
+        uint64_t magnitude = 0;
+        int64_t stop = qp_group_start(&job->groups, group + 1);
+        for (int64_t at = qp_group_start(&job->groups, group); at < stop; at += TILE) {
+            CACHE_ALIGNED uint8_t codes[TILE];
+            int count = (int)qp_min(TILE, stop - at);
+            bool shared;
+            WITH_CONSTANT_SIZE(size, encode_signs, qp_job_values_at(job, at), count, &magnitude,
+                               codes, &shared)
+            if (!shared || !isfinite(qp_float_value(job->dtype, &magnitude)))
+                return QP_FAIL(error, QP_ERROR_ARGUMENT, "not ternary");
+            cpu_pack_tile(codes, 1, count, qp_planes_from(job->out->planes, at));
+        }
+        store_element(job->out->params[QP_SCALE].array.data, group, size, magnitude);
+    }
+    return QP_OK;
+}
+
+bool cpu_encode_exactly(const qp_quantize_job *job) {
+    qp_fallible_task *task = job->method == QP_BY_TABLE ? table_task : sign_task;
+    int64_t grain = qp_divide_up(TASK_ELEMENTS, job->groups.size);
+    return task((void *)job, 0, 1, NULL) == QP_OK &&
+           qp_parallel_try(job->group_count, grain, task, (void *)job, NULL) == QP_OK;
+}

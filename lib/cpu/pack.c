@@ -1,0 +1,135 @@
+/* Integers to planes. */
+#include "cpu/cpu.h"
+
+QP_INLINE void pack_vectors(const uint8_t *codes, int64_t vectors, uint8_t *planes, int64_t stride,
+                            int bits) {
+    for (int64_t i = 0; i < vectors; i++)
+        vbyte_to_planes(vbyte_load(codes + i * VECTOR_BYTES), bits, planes + i * (VECTOR_BYTES / 8),
+                        stride);
+}
+
+/* A neighbouring view may be writing the rest of this byte. */
+static void merge_bits(uint8_t *byte, uint8_t bits, uint8_t mask) {
+    __atomic_fetch_xor(byte, (__atomic_load_n(byte, __ATOMIC_RELAXED) ^ bits) & mask,
+                       __ATOMIC_RELAXED);
+}
+
+/* A run that fits one vector, with the bits before it in its first byte. */
+static void pack_edge(const uint8_t *codes, int count, qp_planes out) {
+    enum { PLANE_BYTES = VECTOR_BYTES / 8 };
+    int begin = (int)(out.offset % 8), end = begin + count;
+    uint8_t padded[VECTOR_BYTES] = {0}, planes[8 * PLANE_BYTES];
+    memcpy(padded + begin, codes, count);
+    vbyte_to_planes(vbyte_load(padded), out.type.bits, planes, PLANE_BYTES);
+    for (int byte = 0; byte * 8 < end; byte++) {
+        uint8_t mask = (0xff >> (byte ? 0 : begin)) & (0xff00 >> qp_min(end - byte * 8, 8));
+        for (int p = 0; p < out.type.bits; p++) {
+            uint8_t *target = out.base + p * out.stride + out.offset / 8 + byte;
+            if (mask == 0xff)
+                *target = planes[p * PLANE_BYTES + byte];
+            else
+                merge_bits(target, planes[p * PLANE_BYTES + byte], mask);
+        }
+    }
+}
+
+static void pack_bytes(const uint8_t *codes, int count, qp_planes out) {
+    int done = (int)qp_min(-out.offset & 7, count);
+    if (done)
+        pack_edge(codes, done, out);
+    int vectors = (count - done) / VECTOR_BYTES;
+    WITH_CONSTANT_BITS(out.type.bits, pack_vectors, codes + done, vectors,
+                       out.base + (out.offset + done) / 8, out.stride)
+    done += vectors * VECTOR_BYTES;
+    if (done < count)
+        pack_edge(codes + done, count - done, qp_planes_from(out, done));
+}
+
+QP_INLINE void extract_byte(const void *restrict values, int count, int byte, uint8_t *restrict out,
+                            size_t size) {
+    /* The mask tells the compiler that narrow lanes are enough. */
+    int shift = 8 * byte & (8 * (int)size - 1);
+    for (int i = 0; i < count; i++)
+        out[i] = size == 8 ? load_element(values, i, size) >> shift
+                           : (uint32_t)load_element(values, i, size) >> shift;
+}
+
+/* Planes past the values' own width get their sign if `extend_sign`, and zeros otherwise. */
+static void pack_extended(const void *values, size_t size, bool extend_sign, int count,
+                          qp_planes out) {
+    CACHE_ALIGNED uint8_t bytes[TILE];
+    for (int byte = 0; byte * 8 < out.type.bits; byte++) {
+        const uint8_t *codes = size == 1 && byte == 0 ? values : bytes;
+        if (codes == bytes && byte <= (int)size) {
+            WITH_CONSTANT_SIZE(size, extract_byte, values, count, (int)qp_min(byte, (int)size - 1),
+                               bytes)
+        }
+        if (byte == (int)size)
+            for (int i = 0; i < count; i++)
+                bytes[i] = extend_sign && bytes[i] >= 0x80 ? 0xff : 0;
+        int planes = (int)qp_min(out.type.bits - byte * 8, 8);
+        pack_bytes(codes, count, qp_planes_select(out, byte * 8, planes));
+    }
+}
+
+void cpu_pack_tile(const void *values, size_t size, int count, qp_planes out) {
+    pack_extended(values, size, false, count, out);
+}
+
+#define DEFINE_MEASURE(name, signed_type, unsigned_type)                                           \
+    static void name(const void *values, int count, bool is_signed, qp_span *span) {               \
+        const signed_type *value = values;                                                         \
+        signed_type all = 0, magnitudes = 0;                                                       \
+        for (int i = 0; i < count; i++)                                                            \
+            all |= value[i];                                                                       \
+        bool negative = is_signed && all < 0;                                                      \
+        for (int i = 0; negative && i < count; i++)                                                \
+            magnitudes |= value[i] < 0 ? ~value[i] : value[i];                                     \
+        span->magnitudes |= (unsigned_type)(negative ? magnitudes : all);                          \
+        span->negative |= negative;                                                                \
+    }
+
+DEFINE_MEASURE(measure8, int8_t, uint8_t)
+DEFINE_MEASURE(measure16, int16_t, uint16_t)
+DEFINE_MEASURE(measure32, int32_t, uint32_t)
+DEFINE_MEASURE(measure64, int64_t, uint64_t)
+
+static void (*const measure_by_size[])(const void *, int, bool, qp_span *) = {
+    [1] = measure8, [2] = measure16, [4] = measure32, [8] = measure64};
+
+typedef struct {
+    const char *values;
+    qp_dtype dtype;
+    qp_planes out;
+    _Atomic uint64_t magnitudes;
+    atomic_bool negative;
+} pack_job;
+
+static void pack_task(void *context, int64_t begin, int64_t end) {
+    pack_job *job = context;
+    size_t size = qp_dtype_size(job->dtype);
+    bool is_signed = qp_dtype_is_signed_integer(job->dtype);
+    qp_span span = {0};
+    for (int64_t first = begin; first < end; first += TILE) {
+        int count = (int)qp_min(TILE, end - first);
+        const void *values = job->values + first * size;
+        measure_by_size[size](values, count, is_signed, &span);
+        CACHE_ALIGNED uint8_t truths[TILE];
+        if (job->dtype == QP_BOOL && span.magnitudes > 1) {
+            for (int i = 0; i < count; i++)
+                truths[i] = ((const uint8_t *)values)[i] != 0;
+            values = truths;
+            span.magnitudes = 1;
+        }
+        pack_extended(values, size, is_signed, count, qp_planes_from(job->out, first));
+    }
+    atomic_fetch_or(&job->magnitudes, span.magnitudes);
+    if (span.negative)
+        job->negative = true;
+}
+
+qp_span cpu_pack(const void *values, qp_dtype dtype, int64_t count, qp_planes out) {
+    pack_job job = {values, dtype, out, 0, false};
+    qp_parallel_for(count, TASK_ELEMENTS / (int64_t)qp_dtype_size(dtype), pack_task, &job);
+    return (qp_span){job.magnitudes, job.negative};
+}

@@ -1,0 +1,14 @@
+/* The rules that turn a code into a value. They are macros in order to serve float and double,
+ * scalars and vectors. The build forbids fused multiply-adds, so each step rounds. */
+#ifndef QP_KERNELS_DECODE_H
+#define QP_KERNELS_DECODE_H
+
+/* Adding minus zero changes nothing, not even a zero's sign, so it stands for an absent term. */
+#define QP_ABSENT_TERM (-0.0)
+
+#define QP_DECODE(level, scale, bias, offset) ((scale) * ((level) + (bias)) + (offset))
+
+/* The middle of the `span` = 2^dropped codes that a code stands for. */
+#define QP_DROPPED_LEVEL(code, span) ((code) * (span) + ((span)-1) / 2)
+
+#endif

@@ -1,0 +1,81 @@
+/* The thin layer under the kernels: vectors as wide as the target's registers.
+ * Arithmetic uses C's operators, and each function gives the same bits on every target. */
+#ifndef QP_KERNELS_VECTOR_H
+#define QP_KERNELS_VECTOR_H
+
+#include "core/common.h"
+
+#if defined(__AVX512BW__)
+#define VECTOR_BYTES 64
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#else
+#define VECTOR_BYTES 16
+#endif
+
+enum { LANES = VECTOR_BYTES / 4 };
+
+typedef uint8_t vbyte __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t vint __attribute__((vector_size(VECTOR_BYTES)));
+typedef float vfloat __attribute__((vector_size(VECTOR_BYTES)));
+typedef double vdouble __attribute__((vector_size(VECTOR_BYTES)));
+
+QP_INLINE vbyte vbyte_load(const void *from) {
+    vbyte value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+QP_INLINE void vbyte_store(void *to, vbyte value) {
+    memcpy(to, &value, sizeof value);
+}
+
+QP_INLINE vfloat vfloat_load(const void *from) {
+    return (vfloat)vbyte_load(from);
+}
+
+QP_INLINE vfloat vfloat_of(float value) {
+    return value - (vfloat){0};
+}
+
+QP_INLINE vfloat vfloat_select(vint mask, vfloat yes, vfloat no) {
+    return (vfloat)((mask & (vint)yes) | (~mask & (vint)no));
+}
+
+/* Each target defines:
+ *   vfloat_min, vfloat_max    the second operand if either is NaN
+ *   vfloat_round              to nearest, ties to even, for magnitudes under 2^22
+ *   vfloat_zip_low, _high     the lanes of two vectors' halves, alternating
+ *   vint_load_bytes           one byte per lane, with or without its sign
+ *   vbyte_to_planes           bit p of each byte, to VECTOR_BYTES / 8 bytes of plane p
+ *   vbyte_from_planes         the reverse; the top plane sets the bits of `top_weight`
+ *   vbyte_stream, _fence      aligned stores that bypass the cache, and their completion */
+#if VECTOR_BYTES == 64
+#include "kernels/vector_avx512.h"
+#elif VECTOR_BYTES == 32
+#include "kernels/vector_avx2.h"
+#else
+#include "kernels/vector_portable.h"
+#endif
+
+/* NaN becomes `low`. */
+QP_INLINE vfloat vfloat_clamp(vfloat value, vfloat low, vfloat high) {
+    return vfloat_min(vfloat_max(value, low), high);
+}
+
+QP_INLINE void vfloat_transpose(vfloat square[LANES]) {
+#pragma GCC unroll 4
+    for (int width = 1; width < LANES; width *= 2) {
+        vfloat zipped[LANES];
+#pragma GCC unroll 8
+        for (int i = 0; i < LANES / 2; i++) {
+            zipped[2 * i] = vfloat_zip_low(square[i], square[i + LANES / 2]);
+            zipped[2 * i + 1] = vfloat_zip_high(square[i], square[i + LANES / 2]);
+        }
+#pragma GCC unroll 16
+        for (int i = 0; i < LANES; i++)
+            square[i] = zipped[i];
+    }
+}
+
+#endif

@@ -1,0 +1,71 @@
+/* Part of vector.h. */
+#include <immintrin.h>
+
+#define VECTOR_HAS_FLOAT16
+
+QP_INLINE vfloat vfloat_min(vfloat a, vfloat b) {
+    return _mm256_min_ps(a, b);
+}
+
+QP_INLINE vfloat vfloat_max(vfloat a, vfloat b) {
+    return _mm256_max_ps(a, b);
+}
+
+QP_INLINE vfloat vfloat_round(vfloat value) {
+    return _mm256_round_ps(value, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+
+QP_INLINE vfloat vfloat_zip_low(vfloat a, vfloat b) {
+    return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x20);
+}
+
+QP_INLINE vfloat vfloat_zip_high(vfloat a, vfloat b) {
+    return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x31);
+}
+
+QP_INLINE vint vint_load_bytes(const uint8_t *from, bool is_signed) {
+    __m128i bytes = _mm_loadl_epi64((const void *)from);
+    return (vint)(is_signed ? _mm256_cvtepi8_epi32(bytes) : _mm256_cvtepu8_epi32(bytes));
+}
+
+QP_INLINE vfloat vfloat_load_float16(const uint16_t *from) {
+    return _mm256_cvtph_ps(_mm_loadu_si128((const void *)from));
+}
+
+QP_INLINE void vfloat_store_float16(uint16_t *to, vfloat value) {
+    _mm_storeu_si128((void *)to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+QP_INLINE void vbyte_to_planes(vbyte codes, int count, uint8_t *planes, int64_t stride) {
+    /* A plane's first element is the high bit of a byte, and a mask's is the low bit. */
+    __m128i order = _mm_set_epi64x(0x08090a0b0c0d0e0f, 0x0001020304050607);
+    __m256i reversed = _mm256_shuffle_epi8((__m256i)codes, _mm256_broadcastsi128_si256(order));
+    for (int p = 0; p < count; p++) {
+        int32_t bits = _mm256_movemask_epi8(_mm256_slli_epi64(reversed, 7 - p));
+        memcpy(planes + p * stride, &bits, sizeof bits);
+    }
+}
+
+QP_INLINE vbyte vbyte_from_planes(const uint8_t *planes, int64_t stride, int count,
+                                  uint8_t top_weight) {
+    const __m256i spread =
+        _mm256_set_epi64x(0x0303030303030303, 0x0202020202020202, 0x0101010101010101, 0);
+    const vbyte own_bit = (vbyte)_mm256_set1_epi64x(0x0102040810204080);
+    vbyte codes = {0};
+    for (int p = 0; p < count; p++) {
+        int32_t bits;
+        memcpy(&bits, planes + p * stride, sizeof bits);
+        vbyte bytes = (vbyte)_mm256_shuffle_epi8(_mm256_set1_epi32(bits), spread);
+        uint8_t weight = p == count - 1 ? top_weight : 1 << p;
+        codes |= (vbyte)((bytes & own_bit) == own_bit) & weight;
+    }
+    return codes;
+}
+
+QP_INLINE void vbyte_stream(void *to, vbyte value) {
+    _mm256_stream_si256(to, (__m256i)value);
+}
+
+QP_INLINE void vbyte_fence(void) {
+    _mm_sfence();
+}

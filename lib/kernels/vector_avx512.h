@@ -1,0 +1,76 @@
+/* Part of vector.h. */
+#include <immintrin.h>
+
+#define VECTOR_HAS_FLOAT16
+
+QP_INLINE vfloat vfloat_min(vfloat a, vfloat b) {
+    return _mm512_min_ps(a, b);
+}
+
+QP_INLINE vfloat vfloat_max(vfloat a, vfloat b) {
+    return _mm512_max_ps(a, b);
+}
+
+QP_INLINE vfloat vfloat_round(vfloat value) {
+    return _mm512_roundscale_ps(value, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+
+QP_INLINE vfloat zip_from(vfloat a, vfloat b, int first) {
+    vint order = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    return _mm512_permutex2var_ps(a, (__m512i)(order + first), b);
+}
+
+QP_INLINE vfloat vfloat_zip_low(vfloat a, vfloat b) {
+    return zip_from(a, b, 0);
+}
+
+QP_INLINE vfloat vfloat_zip_high(vfloat a, vfloat b) {
+    return zip_from(a, b, LANES / 2);
+}
+
+QP_INLINE vint vint_load_bytes(const uint8_t *from, bool is_signed) {
+    __m128i bytes = _mm_loadu_si128((const void *)from);
+    return (vint)(is_signed ? _mm512_cvtepi8_epi32(bytes) : _mm512_cvtepu8_epi32(bytes));
+}
+
+QP_INLINE vfloat vfloat_load_float16(const uint16_t *from) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from));
+}
+
+QP_INLINE void vfloat_store_float16(uint16_t *to, vfloat value) {
+    _mm256_storeu_si256((void *)to, _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+/* A plane's first element is the high bit of a byte, and a mask's is the low bit. */
+QP_INLINE __m512i reverse_eights(__m512i bytes) {
+    __m128i order = _mm_set_epi64x(0x08090a0b0c0d0e0f, 0x0001020304050607);
+    return _mm512_shuffle_epi8(bytes, _mm512_broadcast_i32x4(order));
+}
+
+QP_INLINE void vbyte_to_planes(vbyte codes, int count, uint8_t *planes, int64_t stride) {
+    __m512i reversed = reverse_eights((__m512i)codes);
+    for (int p = 0; p < count; p++) {
+        uint64_t bits = _mm512_test_epi8_mask(reversed, _mm512_set1_epi8((char)(1 << p)));
+        memcpy(planes + p * stride, &bits, sizeof bits);
+    }
+}
+
+QP_INLINE vbyte vbyte_from_planes(const uint8_t *planes, int64_t stride, int count,
+                                  uint8_t top_weight) {
+    __m512i codes = _mm512_setzero_si512();
+    for (int p = 0; p < count; p++) {
+        uint64_t bits;
+        memcpy(&bits, planes + p * stride, sizeof bits);
+        __m512i weight = _mm512_set1_epi8((char)(p == count - 1 ? top_weight : 1 << p));
+        codes = _mm512_mask_add_epi8(codes, bits, codes, weight);
+    }
+    return (vbyte)reverse_eights(codes);
+}
+
+QP_INLINE void vbyte_stream(void *to, vbyte value) {
+    _mm512_stream_si512(to, (__m512i)value);
+}
+
+QP_INLINE void vbyte_fence(void) {
+    _mm_sfence();
+}

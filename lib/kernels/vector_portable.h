@@ -1,0 +1,58 @@
+/* Part of vector.h: plain C that compiles to SSE2 or NEON. */
+
+typedef uint64_t vword __attribute__((vector_size(VECTOR_BYTES)));
+
+QP_INLINE vfloat vfloat_min(vfloat a, vfloat b) {
+    return vfloat_select(a < b, a, b);
+}
+
+QP_INLINE vfloat vfloat_max(vfloat a, vfloat b) {
+    return vfloat_select(a > b, a, b);
+}
+
+QP_INLINE vfloat vfloat_round(vfloat value) {
+    /* A sum of this size has no bits left for a fraction. */
+    vint sign = (vint)value & INT32_MIN;
+    return (vfloat)((vint)((value + 0x1.8p23F) - 0x1.8p23F) | sign);
+}
+
+QP_INLINE vfloat vfloat_zip_low(vfloat a, vfloat b) {
+    return (vfloat){a[0], b[0], a[1], b[1]};
+}
+
+QP_INLINE vfloat vfloat_zip_high(vfloat a, vfloat b) {
+    return (vfloat){a[2], b[2], a[3], b[3]};
+}
+
+QP_INLINE vint vint_load_bytes(const uint8_t *from, bool is_signed) {
+    vint codes = {from[0], from[1], from[2], from[3]};
+    return is_signed ? (codes ^ 0x80) - 0x80 : codes;
+}
+
+QP_INLINE void vbyte_to_planes(vbyte codes, int count, uint8_t *planes, int64_t stride) {
+    for (int p = 0; p < count; p++) {
+        /* The product gathers the low bits of eight bytes in its top byte, the first highest. */
+        vword bits = ((vword)codes >> p) & 0x0101010101010101;
+        planes[p * stride] = bits[0] * 0x8040201008040201 >> 56;
+        planes[p * stride + 1] = bits[1] * 0x8040201008040201 >> 56;
+    }
+}
+
+QP_INLINE vbyte vbyte_from_planes(const uint8_t *planes, int64_t stride, int count,
+                                  uint8_t top_weight) {
+    const uint64_t spread = 0x0101010101010101;
+    const vbyte own_bit = (vbyte)(vword){0x0102040810204080, 0x0102040810204080};
+    vbyte codes = {0};
+    for (int p = 0; p < count; p++) {
+        vbyte bytes = (vbyte)(vword){planes[p * stride] * spread, planes[p * stride + 1] * spread};
+        uint8_t weight = p == count - 1 ? top_weight : 1 << p;
+        codes |= (vbyte)((bytes & own_bit) == own_bit) & weight;
+    }
+    return codes;
+}
+
+QP_INLINE void vbyte_stream(void *to, vbyte value) {
+    vbyte_store(to, value);
+}
+
+QP_INLINE void vbyte_fence(void) {}

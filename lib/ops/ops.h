@@ -1,0 +1,28 @@
+/* What the files of this layer, and the layers above it, share. */
+#ifndef QP_OPS_OPS_H
+#define QP_OPS_OPS_H
+
+#include <qplanes/codec.h>
+
+#include "core/backend.h"
+#include "core/feed.h"
+
+qp_status qp_pack_feed(qp_feed *feed, int bits, qp_sign sign, qp_tensor **out, qp_error *error);
+/* Fails with QP_ERROR_OVERFLOW unless every code in the run is of the type. */
+qp_status qp_check_codes_fit(const qp_tensor *tensor, int64_t first, int64_t count,
+                             qp_code_type type, qp_error *error);
+qp_status qp_check_run(const qp_tensor *tensor, int64_t first, int64_t count, qp_error *error);
+
+/* Checks the options, and fills in their defaults. */
+qp_status qp_read_quantize_options(const qp_quantize_options *given, qp_quantize_options *out,
+                                   qp_error *error);
+/* Takes options from qp_read_quantize_options. */
+qp_status qp_quantize_feed(qp_feed *feed, const qp_quantize_options *options, qp_tensor **out,
+                           qp_error *error);
+
+/* Gives a tensor a copy of a table of levels. */
+qp_status qp_set_levels(qp_tensor *tensor, const qp_array *levels, qp_error *error);
+/* Refuses the first NaN or infinity, by its index. */
+qp_status qp_check_finite(qp_feed *feed, qp_error *error);
+
+#endif

@@ -1,0 +1,239 @@
+/* Parameters and codes that the caller brings. */
+#include "core/float_mode.h"
+#include "core/strided.h"
+#include "ops/ops.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* Nested parameters decode in float32, which holds integers of this many bits. */
+enum { MAX_ZERO_POINT_BITS = 24 };
+
+qp_status qp_check_finite(qp_feed *feed, qp_error *error) {
+    size_t size = qp_dtype_size(feed->dtype);
+    /* All ones in the exponent. It lies within a float's top two bytes. */
+    uint16_t exponent = feed->dtype == QP_FLOAT16 ? 0x7c00 : size == 8 ? 0x7ff0 : 0x7f80;
+    for (int64_t first = 0, count; first < feed->shape.size; first += count) {
+        count = qp_min(qp_feed_slab(feed), feed->shape.size - first);
+        const void *values;
+        QP_TRY(feed->read(feed, first, count, &values, error));
+        for (int64_t i = 0; i < count; i++) {
+            const char *element = (const char *)values + i * size;
+            uint16_t top;
+            memcpy(&top, element + size - sizeof top, sizeof top);
+            if ((top & exponent) == exponent)
+                return QP_FAIL(error, QP_ERROR_ARGUMENT, "the value at index %s is %s",
+                               qp_shape_format_index(&feed->shape, first + i).text,
+                               isnan(qp_float_value(feed->dtype, element)) ? "NaN" : "infinite");
+        }
+    }
+    return QP_OK;
+}
+
+static qp_status copy_floats(const qp_tensor *tensor, const qp_array *array, qp_floats *out,
+                             qp_error *error) {
+    QP_SCOPED(qp_array_feed_drop) qp_array_feed values;
+    QP_TRY(qp_array_feed_init(&values, array, error));
+    if (!qp_dtype_is_wide_float(array->dtype))
+        return QP_FAIL(error, QP_ERROR_TYPE, "needs floats of 16 bits or more, not %s",
+                       qp_dtype_label(array->dtype));
+    QP_TRY(qp_check_finite(&values.feed, error));
+    int64_t count = values.feed.shape.size;
+    QP_TRY(qp_floats_allocate(out, qp_backend_of(tensor), array->dtype, count, error));
+    qp_copy_strided(array, 0, count, out->data);
+    return QP_OK;
+}
+
+qp_status qp_set_levels(qp_tensor *tensor, const qp_array *levels, qp_error *error) {
+    qp_code_type type = tensor->planes.type;
+    if (type.is_signed || type.bits > QP_MAX_LEVEL_BITS)
+        return QP_FAIL(error, QP_ERROR_ARGUMENT, "only unsigned codes of up to %d bits have levels",
+                       QP_MAX_LEVEL_BITS);
+    if (levels->ndim != 1 || levels->shape[0] != 1 << type.bits)
+        return QP_FAIL(error, QP_ERROR_ARGUMENT, "%d bits need a list of %d", type.bits,
+                       1 << type.bits);
+    QP_SCOPED(qp_parameter_drop) qp_parameter given = {0};
+    QP_TRY(copy_floats(tensor, levels, &given.array, error));
+    int64_t count = tensor->level_count = levels->shape[0];
+    size_t size = qp_dtype_size(levels->dtype);
+    if (size > 2) {
+        qp_storage_retain(given.array.storage);
+        tensor->levels = given.array;
+        return QP_OK;
+    }
+    QP_TRY(qp_floats_allocate(&tensor->levels, qp_backend_of(tensor), QP_FLOAT32, count, error));
+    QP_DEFAULT_FLOAT_MODE();
+    for (int64_t i = 0; i < count; i++)
+        ((float *)tensor->levels.data)[i] =
+            (float)qp_float_value(levels->dtype, (const char *)given.array.data + i * size);
+    return QP_OK;
+}
+
+static qp_status shape_of(const qp_param *param, qp_shape *out, qp_error *error) {
+    if (param->kind == QP_PARAM_ARRAY)
+        return qp_shape_init(out, param->array.ndim, param->array.shape, error);
+    *out = param->tensor->shape;
+    return QP_OK;
+}
+
+static qp_shape without_ones(const qp_shape *shape) {
+    qp_shape squeezed = {.size = shape->size};
+    for (int axis = 0; axis < shape->ndim; axis++)
+        if (shape->dims[axis] != 1)
+            squeezed.dims[squeezed.ndim++] = shape->dims[axis];
+    return squeezed;
+}
+
+/* Accepts [rows, groups], or the tensor's own row axes and then groups, ignoring axes of one. */
+static qp_status check_shape(const qp_tensor *tensor, const qp_grouping *groups,
+                             const qp_param *param, qp_error *error) {
+    qp_shape given, wanted = qp_shape_of_matrix(groups->shape[0], groups->shape[1]);
+    QP_TRY(shape_of(param, &given, error));
+    qp_shape row_axes = tensor->shape;
+    row_axes.ndim = groups->axis;
+    if (groups->axis < tensor->shape.ndim)
+        row_axes.dims[row_axes.ndim++] = groups->shape[1];
+    qp_shape squeezed = without_ones(&given), flat = without_ones(&wanted);
+    row_axes = without_ones(&row_axes);
+    if (qp_shape_equal(&squeezed, &flat) || qp_shape_equal(&squeezed, &row_axes))
+        return QP_OK;
+    return QP_FAIL(error, QP_ERROR_ARGUMENT,
+                   "has the shape %s, and a group size of %" PRId64 " needs [rows, groups] = %s",
+                   qp_shape_format(&given).text, groups->size, qp_shape_format(&wanted).text);
+}
+
+static qp_status copy_nested(const qp_tensor *nested, const qp_grouping *groups, qp_tensor **out,
+                             qp_error *error) {
+    for (qp_role role = 0; role < QP_ROLE_END; role++)
+        if (nested->params[role].nested)
+            return QP_FAIL(error, QP_ERROR_ARGUMENT,
+                           "its own %s is a tensor, and parameters nest only once",
+                           qp_role_names[role]);
+    QP_SCOPED(qp_tensor_drop) qp_tensor *matrix = NULL;
+    QP_TRY(qp_tensor_reshape(nested, 2, groups->shape, &matrix, error));
+    return qp_tensor_copy(matrix, out, error);
+}
+
+static qp_status copy_parameter(const qp_tensor *tensor, const qp_grouping *groups,
+                                const qp_param *param, qp_parameter *out, qp_error *error) {
+    switch (param->kind) {
+    case QP_PARAM_ABSENT:
+        return QP_OK;
+    case QP_PARAM_SCALAR:
+        out->scalar = param->scalar;
+        return isfinite(out->scalar) ? QP_OK : QP_FAIL(error, QP_ERROR_ARGUMENT, "must be finite");
+    case QP_PARAM_ARRAY:
+        QP_TRY(check_shape(tensor, groups, param, error));
+        return copy_floats(tensor, &param->array, &out->array, error);
+    case QP_PARAM_TENSOR:
+        QP_TRY(check_shape(tensor, groups, param, error));
+        return copy_nested(param->tensor, groups, &out->nested, error);
+    }
+    return QP_FAIL(error, QP_ERROR_ARGUMENT, "%d is no qp_param_kind", param->kind);
+}
+
+static qp_status set_parameter(qp_tensor *tensor, qp_role role, const qp_param *param,
+                               const qp_grouping *groups, qp_error *error) {
+    qp_parameter parameter = qp_default_parameter(role);
+    QP_TRY(copy_parameter(tensor, groups, param, &parameter, error));
+    qp_parameter_drop(&tensor->params[role]);
+    tensor->params[role] = parameter;
+    tensor->groups = (qp_grouping){0};
+    for (role = 0; role < QP_ROLE_END; role++)
+        if (qp_is_per_group(&tensor->params[role]))
+            tensor->groups = *groups;
+    tensor->quality = (qp_quality){0};
+    return QP_OK;
+}
+
+qp_status qp_tensor_set_param(qp_tensor *tensor, qp_role role, const qp_param *param,
+                              qp_error *error) {
+    if ((unsigned)role >= QP_ROLE_END)
+        return QP_FAIL(error, QP_ERROR_ARGUMENT, "%d is no qp_role", role);
+    qp_grouping groups = tensor->groups;
+    if (!groups.size)
+        groups = qp_grouping_of(&tensor->shape, qp_default_group_axis(&tensor->shape), INT64_MAX);
+    QP_TRY_IN(set_parameter(tensor, role, param, &groups, error), error, "%s", qp_role_names[role]);
+    return QP_OK;
+}
+
+/* Integers are packed under a scale of -1, and floats change sign, so nothing is rounded. */
+static qp_status set_zero_point(qp_tensor *tensor, const qp_param *zero_point,
+                                const qp_grouping *groups, qp_error *error) {
+    qp_param bias = *zero_point;
+    bias.scalar = 0 - zero_point->scalar;
+    QP_SCOPED(qp_tensor_drop) qp_tensor *packed = NULL;
+    if (bias.kind == QP_PARAM_TENSOR)
+        return QP_FAIL(error, QP_ERROR_TYPE, "cannot be a tensor; give a bias instead");
+    if (bias.kind == QP_PARAM_ARRAY && qp_dtype_is_integer(bias.array.dtype)) {
+        QP_TRY(qp_pack(&bias.array, 0, QP_SIGN_AUTO, &packed, error));
+        if (qp_tensor_precision(packed) > MAX_ZERO_POINT_BITS)
+            return QP_FAIL(error, QP_ERROR_OVERFLOW, "integers must be under 2^%d; give float64",
+                           MAX_ZERO_POINT_BITS);
+        packed->params[QP_SCALE].scalar = -1;
+        bias = (qp_param){.kind = QP_PARAM_TENSOR, .tensor = packed};
+    }
+    QP_TRY(set_parameter(tensor, QP_BIAS, &bias, groups, error));
+    const qp_floats *floats = &tensor->params[QP_BIAS].array;
+    size_t size = qp_dtype_size(floats->dtype);
+    for (int64_t i = 1; floats->storage && i <= qp_group_count(groups); i++)
+        ((uint8_t *)floats->data)[i * size - 1] ^= 0x80;
+    return QP_OK;
+}
+
+/* Several sizes can give one count of groups, so only a power of two is taken for granted. */
+static qp_status infer_group_size(const qp_codes_options *options, qp_grouping *groups,
+                                  const qp_shape *codes_shape, qp_error *error) {
+    const qp_param *params[] = {&options->scale, &options->bias, &options->zero_point,
+                                &options->offset};
+    for (size_t i = 0; i < QP_COUNT(params) && codes_shape->size; i++) {
+        qp_shape shape;
+        if (params[i]->kind != QP_PARAM_ARRAY && params[i]->kind != QP_PARAM_TENSOR)
+            continue;
+        QP_TRY(shape_of(params[i], &shape, error));
+        int64_t size = codes_shape->size / qp_max(shape.size, 1);
+        if (size * shape.size == codes_shape->size && (size & (size - 1)) == 0)
+            *groups = qp_grouping_of(codes_shape, groups->axis, size);
+        break;
+    }
+    return QP_OK;
+}
+
+static qp_status choose_groups(const qp_codes_options *options, const qp_shape *shape,
+                               qp_grouping *out, qp_error *error) {
+    int axis = options->group_axis ? *options->group_axis : qp_default_group_axis(shape);
+    if (axis < -shape->ndim || axis > shape->ndim)
+        return QP_FAIL(error, QP_ERROR_INDEX, "the group axis %d is out of range for rank %d", axis,
+                       shape->ndim);
+    if (options->group_size < 0)
+        return QP_FAIL(error, QP_ERROR_ARGUMENT, "the group size must be positive");
+    *out = qp_grouping_of(shape, axis < 0 ? axis + shape->ndim : axis,
+                          options->group_size ? options->group_size : INT64_MAX);
+    return options->group_size ? QP_OK : infer_group_size(options, out, shape, error);
+}
+
+qp_status qp_from_codes(const qp_array *codes, const qp_codes_options *given, qp_tensor **out,
+                        qp_error *error) {
+    qp_codes_options options;
+    QP_TRY(qp_read_options(&options, sizeof options, given, error));
+    if (options.bias.kind && options.zero_point.kind)
+        return QP_FAIL(error, QP_ERROR_ARGUMENT, "give a bias or a zero point, not both");
+    if (!options.bits && options.levels && options.levels->ndim == 1 &&
+        options.levels->shape[0] > 1)
+        options.bits = 64 - __builtin_clzll(options.levels->shape[0] - 1);
+    QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = NULL;
+    QP_TRY(qp_pack(codes, options.bits, options.sign, &tensor, error));
+    qp_grouping groups;
+    QP_TRY(choose_groups(&options, &tensor->shape, &groups, error));
+    const qp_param *params[QP_ROLE_END] = {&options.scale, &options.bias, &options.offset};
+    for (qp_role role = 0; role < QP_ROLE_END; role++)
+        QP_TRY_IN(set_parameter(tensor, role, params[role], &groups, error), error, "%s",
+                  qp_role_names[role]);
+    if (options.zero_point.kind)
+        QP_TRY_IN(set_zero_point(tensor, &options.zero_point, &groups, error), error, "zero point");
+    if (options.levels)
+        QP_TRY_IN(qp_set_levels(tensor, options.levels, error), error, "levels");
+    tensor->source_dtype = QP_FLOAT32;
+    *out = qp_tensor_take(&tensor);
+    return QP_OK;
+}
