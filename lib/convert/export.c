@@ -1,0 +1,226 @@
+/* Writes a file's decoded tensors, and its companion files, for other programs. */
+#include <qplanes/convert.h>
+
+#include "convert/progress.h"
+#include "convert/sink.h"
+#include "core/dtype.h"
+#include "core/io.h"
+#include "core/tensor.h"
+#include "core/text.h"
+#include "store/store.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Small enough to be written while it is still in the cache. */
+enum { PIECE_BYTES = 4 << 20 };
+
+static const char weights_name[] = "model.safetensors";
+
+typedef struct {
+    const qp_file *file;
+    qp_export_options options;
+    qp_meter meter;
+    qp_buffer outputs; /* of qp_output; none is put in place before all are written */
+    qp_buffer folders; /* of char *: those made here, to be removed after a failure */
+} export_job;
+
+static qp_output *output_at(const export_job *job, size_t position) {
+    return (qp_output *)job->outputs.bytes + position;
+}
+
+static size_t output_count(const export_job *job) {
+    return job->outputs.size / sizeof(qp_output);
+}
+
+static void drop_job(export_job *job) {
+    for (size_t i = 0; i < output_count(job); i++)
+        qp_output_drop(output_at(job, i));
+    /* After a success they are not empty, and stay. */
+    for (size_t i = job->folders.size / sizeof(char *); i--;) {
+        char *folder = ((char **)job->folders.bytes)[i];
+        rmdir(folder);
+        free(folder);
+    }
+    qp_buffer_drop(&job->outputs);
+    qp_buffer_drop(&job->folders);
+}
+
+static qp_status open_output(export_job *job, const char *path, int *descriptor, qp_error *error) {
+    if (qp_is_same_file(path, qp_file_path(job->file)))
+        return QP_FAIL(error, QP_ERROR_ARGUMENT, QP_PATH ": the output is the input", path);
+    qp_buffer_append(&job->outputs, &(qp_output){0}, sizeof(qp_output));
+    if (job->outputs.failed)
+        return QP_FAIL_MEMORY(error);
+    qp_output *output = output_at(job, output_count(job) - 1);
+    QP_TRY_IN(qp_output_open(output, path, job->options.keep_existing, error), error, QP_PATH,
+              path);
+    *descriptor = output->descriptor;
+    return QP_OK;
+}
+
+static qp_status make_folder(export_job *job, const char *path, size_t length, qp_error *error) {
+    QP_SCOPED(qp_drop_memory) char *folder = strndup(path, length);
+    if (!folder)
+        return QP_FAIL_MEMORY(error);
+    if (mkdir(folder, 0777) != 0)
+        return errno == EEXIST ? QP_OK
+                               : QP_FAIL_SYSTEM(error, errno, QP_PATH ": cannot create", folder);
+    qp_buffer_append(&job->folders, &folder, sizeof folder);
+    if (job->folders.failed)
+        return QP_FAIL_MEMORY(error);
+    folder = NULL;
+    return QP_OK;
+}
+
+static qp_status open_in_folder(export_job *job, const char *folder, const char *name,
+                                int *descriptor, qp_error *error) {
+    QP_SCOPED(qp_buffer_drop) qp_buffer path = {0};
+    qp_buffer_print(&path, "%s/%s", folder, name);
+    if (path.failed)
+        return QP_FAIL_MEMORY(error);
+    for (size_t at = strlen(folder); at < path.size; at += 1 + strcspn(path.bytes + at + 1, "/"))
+        QP_TRY(make_folder(job, path.bytes, at, error));
+    /* Hub caches are folders of links to files that other snapshots share. */
+    struct stat about;
+    if (lstat(path.bytes, &about) == 0 && S_ISLNK(about.st_mode))
+        return QP_FAIL(error, QP_ERROR_ARGUMENT,
+                       QP_PATH ": is a link to a file elsewhere; export to another folder",
+                       path.bytes);
+    return open_output(job, path.bytes, descriptor, error);
+}
+
+static qp_status read_plain(const qp_file *file, const qp_entry *entry, void **out, int64_t *nbytes,
+                            qp_error *error) {
+    *nbytes = entry->size * (int64_t)qp_dtype_size(entry->dtype);
+    *out = qp_allocate(*nbytes);
+    return *out ? qp_file_read(file, entry, *out, *nbytes, error) : QP_FAIL_MEMORY(error);
+}
+
+static qp_status write_out(const export_job *job, int descriptor, int64_t offset, const void *bytes,
+                           int64_t nbytes, qp_error *error) {
+    QP_TRY_IN(qp_write_at(descriptor, offset, bytes, nbytes, error), error, QP_PATH,
+              output_at(job, output_count(job) - 1)->target);
+    return QP_OK;
+}
+
+static qp_status copy_entry(const export_job *job, const qp_entry *entry, int descriptor,
+                            int64_t offset, qp_error *error) {
+    QP_SCOPED(qp_drop_memory) void *bytes = NULL;
+    int64_t nbytes;
+    QP_TRY(read_plain(job->file, entry, &bytes, &nbytes, error));
+    return write_out(job, descriptor, offset, bytes, nbytes, error);
+}
+
+static qp_status decode_entry(const export_job *job, const qp_sink_tensor *target, int descriptor,
+                              void *piece, qp_error *error) {
+    QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = NULL;
+    QP_TRY(qp_file_read_tensor(job->file, target->entry, &tensor, error));
+    int64_t size = (int64_t)qp_dtype_size(target->dtype);
+    for (int64_t first = 0, count; first < tensor->shape.size; first += count) {
+        count = qp_min(PIECE_BYTES / size, tensor->shape.size - first);
+        QP_TRY(qp_meter_report(&job->meter, target->entry->name, (double)first, error));
+        QP_TRY((qp_dtype_is_float(target->dtype) ? qp_dequantize : qp_unpack)(
+            tensor, first, count, target->dtype, piece, error));
+        QP_TRY(
+            write_out(job, descriptor, target->offset + first * size, piece, count * size, error));
+    }
+    return QP_OK;
+}
+
+static qp_status read_metadata(const qp_file *file, json_t *metadata, qp_error *error) {
+    for (size_t i = 0; i < qp_file_count(file, QP_METADATA); i++) {
+        const qp_entry *entry = qp_file_entry(file, QP_METADATA, i);
+        QP_SCOPED(qp_drop_memory) void *text = NULL;
+        int64_t length;
+        QP_TRY(read_plain(file, entry, &text, &length, error));
+        if (json_object_set_new(metadata, entry->name, json_stringn(text, length)) != 0)
+            return QP_FAIL(error, QP_ERROR_FORMAT, QP_PATH ": metadata " QP_NAME " is not UTF-8",
+                           qp_file_path(file), entry->name);
+    }
+    return QP_OK;
+}
+
+static qp_status list_tensors(export_job *job, qp_sink_tensor *tensors, qp_error *error) {
+    for (size_t i = 0; i < qp_file_count(job->file, QP_TENSORS); i++) {
+        const qp_entry *entry = qp_file_entry(job->file, QP_TENSORS, i);
+        qp_details details = {.size = sizeof details, .value_dtype = entry->dtype};
+        if (entry->bits)
+            QP_TRY(qp_file_details(job->file, entry, &details, error));
+        bool chosen = entry->bits && job->options.dtype && qp_dtype_is_float(details.value_dtype);
+        tensors[i] = (qp_sink_tensor){entry, chosen ? job->options.dtype : details.value_dtype, 0};
+        job->meter.total += (double)entry->size;
+    }
+    return QP_OK;
+}
+
+static qp_status write_weights(export_job *job, int descriptor, bool for_transformers,
+                               qp_error *error) {
+    size_t count = qp_file_count(job->file, QP_TENSORS);
+    QP_SCOPED(qp_drop_memory) qp_sink_tensor *tensors = qp_allocate(count * sizeof *tensors);
+    QP_SCOPED(qp_drop_memory) void *piece = qp_allocate(PIECE_BYTES);
+    /* transformers wants a format in the metadata. */
+    json_auto_t *metadata = for_transformers ? json_pack("{s:s}", "format", "pt") : json_object();
+    if (!tensors || !piece || !metadata)
+        return QP_FAIL_MEMORY(error);
+    QP_TRY(read_metadata(job->file, metadata, error));
+    QP_TRY(list_tensors(job, tensors, error));
+    QP_SCOPED(qp_buffer_drop) qp_buffer header = {0};
+    QP_TRY_IN(qp_lay_out_safetensors(tensors, count, metadata, &header, error), error, QP_PATH,
+              qp_file_path(job->file));
+    QP_TRY(write_out(job, descriptor, 0, header.bytes, (int64_t)header.size, error));
+    for (size_t i = 0; i < count; i++) {
+        const qp_entry *entry = tensors[i].entry;
+        QP_TRY(entry->bits ? decode_entry(job, &tensors[i], descriptor, piece, error)
+                           : copy_entry(job, entry, descriptor, tensors[i].offset, error));
+        job->meter.done += (double)entry->size;
+        QP_TRY(qp_meter_report(&job->meter, entry->name, 0, error));
+    }
+    return QP_OK;
+}
+
+static qp_status write_folder(export_job *job, const char *folder, qp_error *error) {
+    static const char *const other_formats[] = {".npz", ".npy", ".gguf", ".bin",
+                                                ".pt",  ".pth", ".h5"};
+    for (size_t i = 0; i < QP_COUNT(other_formats); i++)
+        if (qp_ends_with(folder, other_formats[i]))
+            return QP_FAIL(error, QP_ERROR_ARGUMENT,
+                           QP_PATH ": cannot export to %s; name a .safetensors file or a folder",
+                           folder, other_formats[i]);
+    int descriptor;
+    for (size_t i = 0; i < qp_file_count(job->file, QP_FILES); i++) {
+        const qp_entry *entry = qp_file_entry(job->file, QP_FILES, i);
+        if (strcmp(entry->name, weights_name) == 0)
+            return QP_FAIL(error, QP_ERROR_ARGUMENT,
+                           QP_PATH ": its companion file %s would collide with the weights",
+                           qp_file_path(job->file), weights_name);
+        QP_TRY(open_in_folder(job, folder, entry->name, &descriptor, error));
+        QP_TRY(copy_entry(job, entry, descriptor, 0, error));
+    }
+    QP_TRY(open_in_folder(job, folder, weights_name, &descriptor, error));
+    return write_weights(job, descriptor, true, error);
+}
+
+qp_status qp_export(const qp_file *file, const char *path, const qp_export_options *options,
+                    qp_error *error) {
+    QP_SCOPED(drop_job) export_job job = {.file = file};
+    QP_TRY(qp_read_options(&job.options, sizeof job.options, options, error));
+    job.meter.progress = job.options.progress;
+    if (job.options.dtype && !qp_dtype_is_wide_float(job.options.dtype))
+        return QP_FAIL(error, QP_ERROR_TYPE, "cannot decode to %s",
+                       qp_dtype_label(job.options.dtype));
+    if (qp_ends_with(path, ".safetensors")) {
+        int descriptor;
+        QP_TRY(open_output(&job, path, &descriptor, error));
+        QP_TRY(write_weights(&job, descriptor, false, error));
+    } else {
+        QP_TRY(write_folder(&job, path, error));
+    }
+    /* The weights go first: if their sync fails on a full disk, nothing has changed. */
+    for (size_t i = output_count(&job); i--;)
+        QP_TRY_IN(qp_output_commit(output_at(&job, i), error), error, QP_PATH,
+                  output_at(&job, i)->target);
+    return QP_OK;
+}

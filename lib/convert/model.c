@@ -1,0 +1,123 @@
+/* Copies a source into a writer, quantizing or packing on the way. */
+#include "convert/progress.h"
+#include "convert/rules.h"
+#include "ops/ops.h"
+#include "store/store.h"
+
+enum { LARGEST_COMPANION = 128 << 20 };
+
+typedef struct {
+    const qp_source *source;
+    qp_writer *writer;
+    qp_meter meter;
+    const int *widths; /* NULL when packing */
+    qp_quantize_options quantize;
+} conversion;
+
+/* Lets the caller interrupt inside a large tensor. */
+typedef struct {
+    qp_feed feed;
+    qp_feed *inner;
+    const qp_meter *meter;
+    const char *name;
+} watched_feed;
+
+static qp_status read_watched(qp_feed *feed, int64_t first, int64_t count, const void **out,
+                              qp_error *error) {
+    const watched_feed *watched = (const watched_feed *)feed;
+    QP_TRY(qp_meter_report(watched->meter, watched->name, 0, error));
+    return watched->inner->read(watched->inner, first, count, out, error);
+}
+
+static qp_status convert_tensor(const conversion *job, size_t position, qp_error *error) {
+    const qp_source_tensor *tensor = qp_source_at(job->source, position);
+    if (tensor->tied_to)
+        return qp_writer_add_tie(job->writer, tensor->name,
+                                 qp_source_at(job->source, tensor->tied_to - 1)->name, error);
+    QP_SCOPED(qp_source_feed_close) qp_source_feed input;
+    qp_status status = qp_source_feed_open(&input, tensor, error);
+    watched_feed watched = {input.memory.feed, &input.memory.feed, &job->meter, tensor->name};
+    watched.feed.read = read_watched;
+
+    qp_quantize_options options = job->quantize;
+    options.bits = job->widths ? job->widths[position] : QP_KEEP;
+    QP_SCOPED(qp_tensor_drop) qp_tensor *packed = NULL;
+    if (status == QP_OK && options.bits != QP_KEEP)
+        status = qp_quantize_feed(&watched.feed, &options, &packed, error);
+    else if (status == QP_OK && !job->widths && qp_dtype_is_integer(tensor->dtype))
+        status = qp_pack_feed(&watched.feed, 0, QP_SIGN_AUTO, &packed, error);
+    if (status != QP_OK) {
+        qp_source_blame(tensor, error);
+        return status;
+    }
+    if (packed)
+        return qp_writer_add_tensor(job->writer, tensor->name, packed, error);
+    status = qp_writer_add_feed(job->writer, tensor->name, &watched.feed, error);
+    if (status != QP_OK && tensor->stream.path)
+        qp_error_prefix(error, "copying " QP_PATH, tensor->stream.path);
+    return status;
+}
+
+static qp_status copy_companion(const qp_companion *file, qp_writer *writer, qp_error *error) {
+    QP_SCOPED(qp_buffer_drop) qp_buffer contents = {0};
+    QP_TRY_IN(qp_read_whole_file(file->path, LARGEST_COMPANION, &contents, error), error, QP_PATH,
+              file->path);
+    return qp_writer_add_bytes(writer, QP_FILES, file->name, contents.bytes, contents.size, error);
+}
+
+static qp_status convert(conversion *job, qp_error *error) {
+    const qp_source *source = job->source;
+    const char *key;
+    json_t *text;
+    json_object_foreach(source->metadata, key, text) {
+        QP_TRY(qp_writer_add_bytes(job->writer, QP_METADATA, key, json_string_value(text),
+                                   json_string_length(text), error));
+    }
+    for (size_t i = 0; i < source->files.size / sizeof(qp_companion); i++)
+        QP_TRY(copy_companion((const qp_companion *)source->files.bytes + i, job->writer, error));
+    for (size_t i = 0; i < qp_source_count(source); i++)
+        job->meter.total += (double)qp_source_at(source, i)->shape.size;
+    for (size_t i = 0; i < qp_source_count(source); i++) {
+        QP_TRY(convert_tensor(job, i, error));
+        job->meter.done += (double)qp_source_at(source, i)->shape.size;
+        QP_TRY(qp_meter_report(&job->meter, qp_source_at(source, i)->name, 0, error));
+    }
+    return QP_OK;
+}
+
+static qp_status quantize_model(const qp_source *source, const qp_model_options *given,
+                                qp_writer *writer, qp_error *error) {
+    qp_model_options options;
+    QP_TRY(qp_read_options(&options, sizeof options, given, error));
+    QP_SCOPED(qp_drop_memory) int *widths = qp_allocate(qp_source_count(source) * sizeof(int));
+    if (!widths)
+        return QP_FAIL_MEMORY(error);
+    conversion job = {source, writer, {.progress = options.progress}, widths, {0}};
+    QP_TRY(qp_read_quantize_options(options.quantize, &job.quantize, error));
+    QP_TRY(qp_refuse_if_quantized(source, error));
+    qp_status status = qp_choose_widths(source, job.quantize.bits, options.rules,
+                                        options.rule_count, widths, error);
+    if (status != QP_OK && source->path)
+        qp_error_prefix(error, QP_PATH, source->path);
+    return status == QP_OK ? convert(&job, error) : status;
+}
+
+/* Part of a model must not pass for all of it. */
+static qp_status spoil_on_failure(qp_writer *writer, qp_status status) {
+    if (status != QP_OK)
+        qp_writer_spoil(writer);
+    return status;
+}
+
+qp_status qp_quantize_model(const qp_source *source, const qp_model_options *options,
+                            qp_writer *writer, qp_error *error) {
+    return spoil_on_failure(writer, quantize_model(source, options, writer, error));
+}
+
+qp_status qp_pack_model(const qp_source *source, const qp_progress *progress, qp_writer *writer,
+                        qp_error *error) {
+    conversion job = {.source = source, .writer = writer};
+    if (progress)
+        job.meter.progress = *progress;
+    return spoil_on_failure(writer, convert(&job, error));
+}

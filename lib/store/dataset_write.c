@@ -1,0 +1,212 @@
+#include "core/io.h"
+#include "core/memory.h"
+#include "core/parallel.h"
+#include "store/checksum.h"
+#include "store/dataset.h"
+#include "store/lz4_filter.h"
+
+#include <stdatomic.h>
+
+enum {
+    CHUNK_BYTES = 128 << 10,
+    BATCH_CHUNKS = 64,
+    TASK_BLOCKS = 16,
+    /* Below this, a chunk index costs about what LZ4 could save. */
+    LEAST_COMPRESSED_BYTES = 2048,
+    SAMPLES_PER_LINE = 16
+};
+
+static qp_status fetch(const qp_dataset_input *input, int64_t line, int64_t offset, int64_t nbytes,
+                       const uint8_t **out, qp_error *error) {
+    if (!input->feed) {
+        *out = input->base + line * input->stride + offset;
+        return QP_OK;
+    }
+    int64_t size = (int64_t)qp_dtype_size(input->spec.dtype);
+    const void *elements;
+    QP_TRY(input->feed->read(input->feed, offset / size, nbytes / size, &elements, error));
+    *out = elements;
+    return QP_OK;
+}
+
+typedef struct {
+    const uint8_t *bytes;
+    int64_t nbytes, first_block;
+    uint64_t *checksums;
+    int64_t sample_every; /* blocks; 0 for none */
+    atomic_int_fast64_t sampled, shrunk_to;
+} scan_job;
+
+static void scan_task(void *context, int64_t begin, int64_t end) {
+    scan_job *job = context;
+    for (int64_t block = begin; block < end; block++) {
+        const uint8_t *bytes = job->bytes + block * QP_BLOCK_SIZE;
+        int64_t nbytes = qp_min(QP_BLOCK_SIZE, job->nbytes - block * QP_BLOCK_SIZE);
+        if (job->checksums)
+            job->checksums[block] = qp_checksum(bytes, nbytes);
+        if (job->sample_every && (job->first_block + block) % job->sample_every == 0) {
+            uint8_t chunk[QP_BLOCK_SIZE];
+            int64_t length = (int64_t)qp_lz4_encode(bytes, nbytes, chunk, nbytes);
+            job->sampled += nbytes;
+            job->shrunk_to += length ? length : nbytes;
+        }
+    }
+}
+
+qp_status qp_dataset_scan(const qp_dataset_input *input, qp_compression compression,
+                          uint64_t *checksums, bool *compress, qp_error *error) {
+    const qp_dataset_spec *spec = &input->spec;
+    int64_t line_bytes = qp_line_bytes(spec);
+    bool possible = line_bytes && spec->shape.ndim && !spec->is_text;
+    scan_job job = {.checksums = checksums};
+    /* An odd step, so that the samples do not all fall on one part of a row. */
+    if (possible && compression == QP_COMPRESS_AUTO && line_bytes >= LEAST_COMPRESSED_BYTES)
+        job.sample_every = line_bytes / QP_BLOCK_SIZE / SAMPLES_PER_LINE | 1;
+    for (int64_t line = 0; line < qp_line_count(spec); line++)
+        for (int64_t offset = 0; offset < line_bytes; offset += job.nbytes) {
+            job.nbytes = qp_min(line_bytes - offset, QP_SLAB_BYTES);
+            job.first_block = offset / QP_BLOCK_SIZE;
+            QP_TRY(fetch(input, line, offset, job.nbytes, &job.bytes, error));
+            int64_t blocks = qp_divide_up(job.nbytes, QP_BLOCK_SIZE);
+            qp_parallel_for(blocks, TASK_BLOCKS, scan_task, &job);
+            if (job.checksums)
+                job.checksums += blocks;
+        }
+    bool pays = job.sampled && job.shrunk_to <= job.sampled - job.sampled / 8;
+    *compress = possible && (compression == QP_COMPRESS_LZ4 || pays);
+    return QP_OK;
+}
+
+/* Chunks of about equal size, so that the last needs little padding. None spans two planes. */
+static qp_chunking choose_chunks(const qp_dataset_spec *spec) {
+    int axis = spec->is_planes;
+    while (qp_chunking_of(spec, axis, 1).step_bytes > CHUNK_BYTES)
+        axis++;
+    int64_t length = spec->shape.dims[axis];
+    int64_t longest = CHUNK_BYTES / qp_chunking_of(spec, axis, 1).step_bytes;
+    int64_t even = qp_divide_up(length, qp_divide_up(length, longest));
+    return qp_chunking_of(
+        spec, axis, spec->is_planes ? qp_min(qp_round_up(even, QP_BLOCK_SIZE), length) : even);
+}
+
+static qp_status create(hid_t group, const char *name, const qp_dataset_spec *spec,
+                        const qp_chunking *chunking, hid_t *out, int64_t *address,
+                        qp_error *error) {
+    QP_ENTER_HDF5();
+    int ndim = spec->is_text ? 0 : spec->shape.ndim;
+    hsize_t dims[QP_MAX_RANK], chunk[QP_MAX_RANK];
+    for (int axis = 0; axis < ndim; axis++) {
+        dims[axis] = spec->shape.dims[axis];
+        chunk[axis] = chunking && axis > chunking->axis ? dims[axis] : 1;
+    }
+    QP_HANDLE type = qp_dataset_type(spec), space = H5Screate_simple(ndim, dims, NULL);
+    QP_HANDLE link = qp_hdf5_link_properties(), creation = H5Pcreate(H5P_DATASET_CREATE);
+    H5Pset_obj_track_times(creation, false);
+    H5Pset_dset_no_attrs_hint(creation, true);
+    H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER);
+    if (chunking) {
+        chunk[chunking->axis] = chunking->length;
+        H5Pset_chunk(creation, ndim, chunk);
+        H5Pset_filter(creation, QP_LZ4_FILTER, H5Z_FLAG_OPTIONAL, 1, &(unsigned){0});
+    } else {
+        H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY);
+    }
+    *out = H5Dcreate2(group, name, type, space, link, creation, H5P_DEFAULT);
+    if (*out < 0)
+        return QP_FAIL_WRITING(error);
+    *address = chunking ? 0 : (int64_t)H5Dget_offset(*out);
+    return *address < 0 && spec->shape.size ? QP_FAIL_WRITING(error) : QP_OK;
+}
+
+static qp_status write_plain(int descriptor, int64_t address, const qp_dataset_input *input,
+                             qp_error *error) {
+    int64_t line_bytes = qp_line_bytes(&input->spec);
+    for (int64_t line = 0; line < qp_line_count(&input->spec); line++)
+        for (int64_t offset = 0, nbytes; offset < line_bytes; offset += nbytes) {
+            nbytes = qp_min(line_bytes - offset, QP_SLAB_BYTES);
+            const uint8_t *bytes;
+            QP_TRY(fetch(input, line, offset, nbytes, &bytes, error));
+            QP_TRY(qp_write_at(descriptor, address + line * line_bytes + offset, bytes, nbytes,
+                               error));
+        }
+    return QP_OK;
+}
+
+/* Chunks of one line, compressed side by side and then written in order. */
+typedef struct {
+    const qp_dataset_spec *spec;
+    const qp_chunking *chunking;
+    int64_t first, first_offset;
+    const uint8_t *bytes;
+    uint8_t *scratch; /* two chunks' room for each: padded, then compressed */
+    struct {
+        const uint8_t *bytes;
+        size_t length;
+    } results[BATCH_CHUNKS];
+} batch;
+
+static void compress_task(void *context, int64_t begin, int64_t end) {
+    batch *job = context;
+    int64_t full = job->chunking->nbytes;
+    for (int64_t i = begin; i < end; i++) {
+        qp_chunk chunk = qp_chunk_at(job->spec, job->chunking, job->first + i);
+        const uint8_t *plain = job->bytes + (chunk.offset - job->first_offset);
+        uint8_t *padded = job->scratch + 2 * i * full, *compressed = padded + full;
+        if (chunk.nbytes < full) {
+            memset(mempcpy(padded, plain, chunk.nbytes), 0, full - chunk.nbytes);
+            plain = padded;
+        }
+        size_t length = qp_lz4_encode(plain, full, compressed, full - 1);
+        job->results[i].bytes = length ? compressed : plain;
+        job->results[i].length = length ? length : (size_t)full;
+    }
+}
+
+static qp_status write_batch(hid_t dataset, const batch *job, int64_t count, qp_error *error) {
+    QP_ENTER_HDF5();
+    for (int64_t i = 0; i < count; i++) {
+        qp_chunk chunk = qp_chunk_at(job->spec, job->chunking, job->first + i);
+        uint32_t skipped_filters = job->results[i].length == (size_t)job->chunking->nbytes;
+        if (H5Dwrite_chunk(dataset, H5P_DEFAULT, skipped_filters, chunk.start,
+                           job->results[i].length, job->results[i].bytes) < 0)
+            return QP_FAIL_WRITING(error);
+    }
+    return QP_OK;
+}
+
+static qp_status write_chunks(hid_t dataset, const qp_dataset_input *input,
+                              const qp_chunking *chunking, qp_error *error) {
+    int64_t per_line = chunking->count / qp_line_count(&input->spec);
+    QP_SCOPED(qp_drop_memory)
+    uint8_t *scratch = qp_allocate(2 * chunking->nbytes * qp_min(per_line, BATCH_CHUNKS));
+    if (!scratch)
+        return QP_FAIL_MEMORY(error);
+    batch job = {.spec = &input->spec, .chunking = chunking, .scratch = scratch};
+    for (int64_t count; job.first < chunking->count; job.first += count) {
+        count = qp_min(per_line - job.first % per_line, BATCH_CHUNKS);
+        qp_chunk first = qp_chunk_at(job.spec, chunking, job.first);
+        qp_chunk last = qp_chunk_at(job.spec, chunking, job.first + count - 1);
+        job.first_offset = first.offset;
+        QP_TRY(fetch(input, first.line, first.offset, last.offset + last.nbytes - first.offset,
+                     &job.bytes, error));
+        qp_parallel_for(count, 1, compress_task, &job);
+        QP_TRY(write_batch(dataset, &job, count, error));
+    }
+    return QP_OK;
+}
+
+qp_status qp_dataset_write(const qp_container *container, hid_t group, const char *name,
+                           const qp_dataset_input *input, bool compress, qp_error *error) {
+    qp_chunking chunking = compress ? choose_chunks(&input->spec) : (qp_chunking){0};
+    QP_HANDLE dataset = 0;
+    int64_t address;
+    QP_TRY(
+        create(group, name, &input->spec, compress ? &chunking : NULL, &dataset, &address, error));
+    if (!compress)
+        return write_plain(container->descriptor, address, input, error);
+    QP_TRY(write_chunks(dataset, input, &chunking, error));
+    QP_ENTER_HDF5();
+    herr_t closed = H5Dclose(dataset);
+    dataset = 0;
+    return closed < 0 ? QP_FAIL_WRITING(error) : QP_OK;
+}

@@ -1,0 +1,78 @@
+/* A tensor's group in the file: what its writer and its reader must agree on. */
+#ifndef QP_STORE_NODE_H
+#define QP_STORE_NODE_H
+
+#include "core/tensor.h"
+#include "store/attributes.h"
+#include "store/dataset.h"
+
+/* In the order of their checksums. */
+typedef enum qp_member {
+    QP_MEMBER_PLANES,
+    QP_MEMBER_SCALE, /* these three are in the order of qp_role */
+    QP_MEMBER_BIAS,
+    QP_MEMBER_OFFSET,
+    QP_MEMBER_LEVELS,
+    QP_MEMBER_DATA,
+    QP_MEMBER_END
+} qp_member;
+
+extern const char *const qp_member_names[QP_MEMBER_END];
+#define QP_CHECKSUMS_NAME "checksums"
+
+/* What a group's digest covers. */
+typedef struct qp_node {
+    qp_attributes attributes;
+    struct {
+        qp_dtype dtype; /* of a dataset */
+        bool is_group;
+        uint64_t digest; /* of a group */
+    } members[QP_MEMBER_END];
+    uint64_t *checksums;
+    int64_t checksum_count;
+} qp_node;
+
+qp_status qp_node_digest(const qp_node *node, uint64_t *out, qp_error *error);
+/* The dataset that holds a member. Only the tensor's shape, type and groups count. */
+qp_dataset_spec qp_member_spec(const qp_tensor *tensor, qp_member member, qp_dtype dtype);
+/* Where a member of a packed tensor keeps its floats, or NULL for the planes and for data. */
+qp_floats *qp_member_floats(const qp_tensor *tensor, qp_member member);
+
+/* ---- Writing: a plan knows its digest before anything is written ---- */
+
+typedef struct qp_node_plan {
+    qp_node node;
+    qp_dataset_input inputs[QP_MEMBER_END];
+    bool compress[QP_MEMBER_END];
+    struct qp_node_plan *groups[QP_MEMBER_END];
+    qp_tensor *aligned; /* a copy of a view that has other bits in its first or last byte */
+    uint64_t digest;
+} qp_node_plan;
+
+/* Give either a tensor or a feed. It must outlive the plan. */
+qp_status qp_node_plan_new(const qp_tensor *tensor, qp_feed *feed, qp_compression compression,
+                           qp_node_plan **out, qp_error *error);
+qp_status qp_node_write(const qp_node_plan *plan, const qp_container *container, hid_t parent,
+                        const char *name, qp_error *error);
+void qp_node_plan_drop(qp_node_plan **plan);
+
+/* ---- Reading: opening checks everything but the data ---- */
+
+typedef struct qp_stored_node {
+    qp_node node;
+    qp_tensor header; /* no storage; no planes for an array */
+    qp_dataset datasets[QP_MEMBER_END];
+    struct qp_stored_node *groups[QP_MEMBER_END];
+    uint64_t digest;
+    int64_t stored_bytes;
+    bool compressed;
+} qp_stored_node;
+
+/* Sets `*out` even when it fails. The caller compares the digest with the index. */
+qp_status qp_node_open(const qp_container *container, hid_t parent, const char *name,
+                       qp_stored_node **out, qp_error *error);
+qp_status qp_node_read_tensor(const qp_stored_node *stored, qp_tensor **out, qp_error *error);
+qp_status qp_node_read_array(const qp_stored_node *stored, void *out, qp_error *error);
+void qp_stored_node_drop(qp_stored_node **stored);
+
+#endif

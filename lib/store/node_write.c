@@ -1,0 +1,139 @@
+#include "core/backend.h"
+#include "store/node.h"
+
+static void describe_tensor(const qp_tensor *tensor, qp_attributes *attributes) {
+    qp_attribute_add(attributes, QP_ATTRIBUTE_BITS)->integer = qp_tensor_bits(tensor);
+    qp_attribute_add(attributes, QP_ATTRIBUTE_PRECISION)->integer = qp_tensor_precision(tensor);
+    qp_attribute_add(attributes, QP_ATTRIBUTE_SIGNED)->integer = qp_tensor_is_signed(tensor);
+    for (qp_role role = 0; role < QP_ROLE_END; role++) {
+        const qp_parameter *parameter = &tensor->params[role];
+        if (!qp_is_per_group(parameter) && (role != QP_OFFSET || parameter->scalar != 0))
+            qp_attribute_add(attributes, QP_ATTRIBUTE_SCALE + role)->real = parameter->scalar;
+    }
+    if (tensor->groups.size) {
+        qp_attribute_add(attributes, QP_ATTRIBUTE_GROUP_AXIS)->integer = tensor->groups.axis;
+        qp_attribute_add(attributes, QP_ATTRIBUTE_GROUP_SIZE)->integer = tensor->groups.size;
+    }
+    if (tensor->dropped)
+        qp_attribute_add(attributes, QP_ATTRIBUTE_DROPPED)->integer = tensor->dropped;
+    if (tensor->quality.method[0]) {
+        qp_attribute_add_text(attributes, QP_ATTRIBUTE_METHOD, tensor->quality.method);
+        qp_attribute_add(attributes, QP_ATTRIBUTE_ERROR)->real = tensor->quality.error;
+        qp_attribute_add(attributes, QP_ATTRIBUTE_WORST_ROW_ERROR)->real =
+            tensor->quality.worst_row_error;
+    }
+}
+
+/* In the file, planes start on a byte and end in zeros. */
+static qp_status align_planes(const qp_tensor *tensor, qp_node_plan *plan, qp_planes *out,
+                              qp_error *error) {
+    *out = tensor->planes;
+    int64_t size = tensor->shape.size;
+    if (out->offset % 8 == 0 && size % 8 == 0)
+        return QP_OK;
+    const qp_backend *backend = qp_backend_of(tensor);
+    QP_TRY(qp_tensor_allocate(backend, &tensor->shape, out->type, tensor->source_dtype,
+                              &plan->aligned, error));
+    *out = plan->aligned->planes;
+    backend->copy_bits(tensor->planes, size, *out);
+    backend->copy_bits((qp_planes){0}, -size & 7, qp_planes_from(*out, size));
+    return QP_OK;
+}
+
+static qp_status plan_tensor(const qp_tensor *tensor, qp_compression compression,
+                             qp_node_plan *plan, qp_error *error) {
+    describe_tensor(tensor, &plan->node.attributes);
+    qp_planes planes;
+    QP_TRY(align_planes(tensor, plan, &planes, error));
+    plan->inputs[QP_MEMBER_PLANES] =
+        (qp_dataset_input){.spec = qp_member_spec(tensor, QP_MEMBER_PLANES, QP_UINT8),
+                           .base = planes.base + planes.offset / 8,
+                           .stride = planes.stride};
+    for (qp_member member = 0; member < QP_MEMBER_END; member++) {
+        const qp_floats *floats = qp_member_floats(tensor, member);
+        if (floats && floats->storage)
+            plan->inputs[member] = (qp_dataset_input){
+                .spec = qp_member_spec(tensor, member, floats->dtype), .base = floats->data};
+    }
+    for (qp_role role = 0; role < QP_ROLE_END; role++) {
+        qp_member member = QP_MEMBER_SCALE + role;
+        if (!tensor->params[role].nested)
+            continue;
+        QP_TRY(qp_node_plan_new(tensor->params[role].nested, NULL, compression,
+                                &plan->groups[member], error));
+        plan->node.members[member].is_group = true;
+        plan->node.members[member].digest = plan->groups[member]->digest;
+    }
+    return QP_OK;
+}
+
+static qp_status scan_members(qp_node_plan *plan, qp_compression compression, qp_error *error) {
+    qp_node *node = &plan->node;
+    for (qp_member member = 0; member < QP_MEMBER_END; member++)
+        node->checksum_count += qp_block_count(&plan->inputs[member].spec, QP_BLOCK_SIZE);
+    uint64_t *next = node->checksums = qp_allocate(node->checksum_count * sizeof *next);
+    if (!next)
+        return QP_FAIL_MEMORY(error);
+    for (qp_member member = 0; member < QP_MEMBER_END; member++) {
+        const qp_dataset_input *input = &plan->inputs[member];
+        node->members[member].dtype = input->spec.dtype;
+        QP_TRY(qp_dataset_scan(input, compression, next, &plan->compress[member], error));
+        next += qp_block_count(&input->spec, QP_BLOCK_SIZE);
+    }
+    return qp_node_digest(node, &plan->digest, error);
+}
+
+qp_status qp_node_plan_new(const qp_tensor *tensor, qp_feed *feed, qp_compression compression,
+                           qp_node_plan **out, qp_error *error) {
+    qp_node_plan *plan = *out = calloc(1, sizeof *plan);
+    if (!plan)
+        return QP_FAIL_MEMORY(error);
+    qp_attributes *attributes = &plan->node.attributes;
+    attributes->shape = tensor ? tensor->shape : feed->shape;
+    qp_attribute_add(attributes, QP_ATTRIBUTE_SHAPE);
+    qp_attribute_add_text(attributes, QP_ATTRIBUTE_SOURCE_DTYPE,
+                          qp_dtype_name(tensor ? tensor->source_dtype : feed->dtype));
+    qp_attribute_add(attributes, QP_ATTRIBUTE_BLOCK_SIZE)->integer = QP_BLOCK_SIZE;
+    if (tensor)
+        QP_TRY(plan_tensor(tensor, compression, plan, error));
+    else
+        plan->inputs[QP_MEMBER_DATA] =
+            (qp_dataset_input){.spec = {.dtype = feed->dtype, .shape = feed->shape}, .feed = feed};
+    return scan_members(plan, compression, error);
+}
+
+static qp_status create_group(const qp_node_plan *plan, hid_t parent, const char *name, hid_t *out,
+                              qp_error *error) {
+    QP_ENTER_HDF5();
+    QP_TRY(qp_hdf5_create_group(parent, name, out, error));
+    return qp_attributes_write(*out, &plan->node.attributes, error);
+}
+
+qp_status qp_node_write(const qp_node_plan *plan, const qp_container *container, hid_t parent,
+                        const char *name, qp_error *error) {
+    QP_HANDLE group = 0;
+    QP_TRY(create_group(plan, parent, name, &group, error));
+    for (qp_member member = 0; member < QP_MEMBER_END; member++) {
+        if (plan->groups[member])
+            QP_TRY(qp_node_write(plan->groups[member], container, group, qp_member_names[member],
+                                 error));
+        else if (plan->inputs[member].spec.dtype)
+            QP_TRY(qp_dataset_write(container, group, qp_member_names[member],
+                                    &plan->inputs[member], plan->compress[member], error));
+    }
+    qp_dataset_input checksums = {.spec =
+                                      qp_vector_spec(QP_UINT64, plan->node.checksum_count, false),
+                                  .base = (const uint8_t *)plan->node.checksums};
+    return qp_dataset_write(container, group, QP_CHECKSUMS_NAME, &checksums, false, error);
+}
+
+void qp_node_plan_drop(qp_node_plan **plan) {
+    if (!*plan)
+        return;
+    for (qp_member member = 0; member < QP_MEMBER_END; member++)
+        qp_node_plan_drop(&(*plan)->groups[member]);
+    qp_tensor_free((*plan)->aligned);
+    free((*plan)->node.checksums);
+    free(*plan);
+    *plan = NULL;
+}

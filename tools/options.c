@@ -1,0 +1,125 @@
+/* The command line. */
+#include "command.h"
+
+#include <errno.h>
+#include <getopt.h>
+
+static bool parse_number(const char *text, int64_t most, int64_t *out) {
+    char *end;
+    errno = 0;
+    *out = strtoll(text, &end, 10);
+    return !errno && !*end && *out >= 1 && *out <= most;
+}
+
+static bool parse_width(const char *text, int *out) {
+    int64_t bits;
+    bool valid = parse_number(text, QP_MAX_QUANTIZE_BITS, &bits);
+    *out = valid ? (int)bits : 0;
+    return valid;
+}
+
+static bool parse_bits(char *text, invocation *out) {
+    return parse_width(text, &out->quantize.bits);
+}
+
+static bool parse_group_size(char *text, invocation *out) {
+    int64_t *size = &out->quantize.group_size;
+    *size = strcmp(text, "row") == 0      ? QP_GROUP_ROW
+            : strcmp(text, "tensor") == 0 ? QP_GROUP_TENSOR
+                                          : 0;
+    return *size || parse_number(text, INT64_MAX, size);
+}
+
+static bool parse_rule(char *text, invocation *out) {
+    char *equals = strrchr(text, '=');
+    qp_rule rule = {text, QP_KEEP};
+    if (!equals || (strcmp(equals + 1, "keep") != 0 && !parse_width(equals + 1, &rule.bits)))
+        return false;
+    *equals = '\0';
+    out->rules[out->rule_count++] = rule;
+    return true;
+}
+
+static bool parse_compress(char *text, invocation *out) {
+    static const char *const names[] = {
+        [QP_COMPRESS_AUTO] = "auto", [QP_COMPRESS_LZ4] = "lz4", [QP_COMPRESS_NONE] = "none"};
+    for (out->compression = 0; out->compression <= QP_COMPRESS_NONE; out->compression++)
+        if (strcmp(text, names[out->compression]) == 0)
+            return true;
+    return false;
+}
+
+static bool parse_dtype(char *text, invocation *out) {
+    out->dtype = qp_dtype_from_name(text);
+    return qp_dtype_is_float(out->dtype) && qp_dtype_size(out->dtype) > 1;
+}
+
+static const struct {
+    option_flag flag;
+    const char *name, *value, *help;
+    bool (*parse)(char *text, invocation *out);
+} options[] = {
+    {OPTION_BITS, "bits", "N", "planes per weight, 1 to 16 (default 4)", parse_bits},
+    {OPTION_GROUP_SIZE, "group-size", "G",
+     "weights per scale: a number, row or tensor (default 32)", parse_group_size},
+    {OPTION_SYMMETRIC, "symmetric", NULL, "signed codes with no bias per group", NULL},
+    {OPTION_RULE, "rule", "GLOB=N", "N bits (1 to 16), or GLOB=keep, for the tensors that match",
+     parse_rule},
+    {OPTION_COMPRESS, "compress", "HOW", "auto (LZ4 where it pays; the default), lz4 or none",
+     parse_compress},
+    {OPTION_DTYPE, "dtype", "T", "float16, bfloat16, float32 or float64 for quantized tensors",
+     parse_dtype},
+    {OPTION_CODES, "codes", NULL, "show the integer codes instead of the values", NULL},
+    {OPTION_FORCE, "force", NULL, "replace an existing output", NULL},
+    {OPTION_JSON, "json", NULL, "print JSON", NULL},
+    {OPTION_HELP, "help", NULL, "show this help", NULL},
+};
+
+enum { OPTION_COUNT = sizeof options / sizeof options[0], FIRST_CODE = 256 };
+
+static bool accepts(const subcommand *command, int position) {
+    return options[position].flag & (command->options | OPTION_HELP);
+}
+
+void print_help(const subcommand *command) {
+    printf("usage: qplanes %s %s [OPTION]...\n\n%s\n%s\n\n", command->name, command->operands,
+           command->summary, command->details);
+    for (int i = 0; i < OPTION_COUNT; i++)
+        if (accepts(command, i)) {
+            int used =
+                printf("  --%s %s", options[i].name, options[i].value ? options[i].value : "");
+            printf("%*s%s\n", 20 - used, "", options[i].help);
+        }
+}
+
+int parse_arguments(const subcommand *command, int count, char **words, invocation *out) {
+    *out = (invocation){.quantize.size = sizeof out->quantize,
+                        .rules = calloc(count, sizeof(qp_rule))};
+    if (!out->rules)
+        return report_no_memory();
+    struct option accepted[OPTION_COUNT + 1] = {{0}};
+    for (int i = 0, used = 0; i < OPTION_COUNT; i++)
+        if (accepts(command, i))
+            accepted[used++] =
+                (struct option){options[i].name, options[i].parse != NULL, NULL, FIRST_CODE + i};
+    for (int code; (code = getopt_long(count, words, ":h", accepted, NULL)) != -1;) {
+        if (code == ':' || code == '?')
+            return report_misuse("%s '%s'; see `qplanes %s --help`",
+                                 code == ':' ? "a value must follow" : "there is no option",
+                                 optopt > 0 && optopt < FIRST_CODE ? (char[]){'-', (char)optopt, 0}
+                                                                   : words[optind - 1],
+                                 command->name);
+        int position = code == 'h' ? OPTION_COUNT - 1 : code - FIRST_CODE;
+        out->given |= options[position].flag;
+        if (options[position].parse && !options[position].parse(optarg, out))
+            return report_misuse("--%s does not take '%s': %s", options[position].name, optarg,
+                                 options[position].help);
+    }
+    out->quantize.symmetric = out->given & OPTION_SYMMETRIC;
+    out->operands = words + optind;
+    out->operand_count = count - optind;
+    if (!(out->given & OPTION_HELP) && (out->operand_count < command->least_operands ||
+                                        out->operand_count > command->most_operands))
+        return report_misuse("usage: qplanes %s %s [OPTION]...", command->name, command->operands);
+    return 0;
+}
