@@ -1,0 +1,81 @@
+/* qplanes/codec.h */
+#include "binding.h"
+
+FUNCTION(pack) {
+    HELD_ARRAY values = {0};
+    int bits, sign;
+    if (!PyArg_ParseTuple(arguments, "O&ii", as_array, &values, &bits, &sign))
+        return NULL;
+    RETURN_TENSOR(qp_pack(&values.array, bits, sign, &result, &error));
+}
+
+FUNCTION(pack_into) {
+    HELD_ARRAY values = {0};
+    qp_tensor *tensor;
+    return none_if(PyArg_ParseTuple(arguments, "O&O&", as_array, &values, as_tensor, &tensor) &&
+                   SUCCEEDS(qp_pack_into(&values.array, tensor, &error)));
+}
+
+typedef qp_status decoder(const qp_tensor *tensor, int64_t first, int64_t count, qp_dtype dtype,
+                          void *out, qp_error *error);
+
+static PyObject *decode(PyObject *arguments, decoder *call) {
+    qp_tensor *tensor;
+    qp_dtype dtype;
+    HELD_BUFFER out = {0};
+    return none_if(
+        PyArg_ParseTuple(arguments, "O&O&O&", as_tensor, &tensor, as_dtype, &dtype, as_output,
+                         &out) &&
+        SUCCEEDS(call(tensor, 0, out.len / (int64_t)qp_dtype_size(dtype), dtype, out.buf, &error)));
+}
+
+FUNCTION(unpack) {
+    return decode(arguments, qp_unpack);
+}
+
+FUNCTION(dequantize) {
+    return decode(arguments, qp_dequantize);
+}
+
+int as_quantize_options(PyObject *object, void *options_address) {
+    int bits, symmetric;
+    long long group_size;
+    if (!PyArg_ParseTuple(object, "iLp", &bits, &group_size, &symmetric))
+        return 0;
+    *(qp_quantize_options *)options_address = (qp_quantize_options)QP_OPTIONS(
+        qp_quantize_options, .bits = bits, .group_size = group_size, .symmetric = symmetric);
+    return 1;
+}
+
+FUNCTION(quantize) {
+    HELD_ARRAY values = {0};
+    qp_quantize_options options;
+    if (!PyArg_ParseTuple(arguments, "O&O&", as_array, &values, as_quantize_options, &options))
+        return NULL;
+    RETURN_TENSOR(qp_quantize(&values.array, &options, &result, &error));
+}
+
+FUNCTION(from_codes) {
+    HELD_ARRAY codes = {0};
+    HELD_PARAM scale = {0}, bias = {0}, zero_point = {0}, offset = {0}, levels = {0};
+    int bits, sign, has_axis, axis;
+    long long group_size;
+    if (!PyArg_ParseTuple(arguments, "O&iiO&O&O&O&O&piL", as_array, &codes, &bits, &sign, as_param,
+                          &scale, as_param, &bias, as_param, &zero_point, as_param, &offset,
+                          as_param, &levels, &has_axis, &axis, &group_size))
+        return NULL;
+    qp_codes_options options =
+        QP_OPTIONS(qp_codes_options, .bits = bits, .sign = sign, .scale = scale.param,
+                   .bias = bias.param, .zero_point = zero_point.param, .offset = offset.param,
+                   .levels = levels.param.kind ? &levels.param.array : NULL,
+                   .group_axis = has_axis ? &axis : NULL, .group_size = group_size);
+    RETURN_TENSOR(qp_from_codes(&codes.array, &options, &result, &error));
+}
+
+PyMethodDef codec_methods[] = {METHOD(pack),
+                               METHOD(pack_into),
+                               METHOD(unpack),
+                               METHOD(dequantize),
+                               METHOD(quantize),
+                               METHOD(from_codes),
+                               {0}};

@@ -1,0 +1,97 @@
+"""Turns Python's arguments into those of the C extension."""
+
+import functools
+import operator
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar
+
+import ml_dtypes  # noqa: F401 - teaches NumPy the names of bfloat16 and the 8-bit floats
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
+GroupSize: TypeAlias = int | Literal["row", "tensor"]
+Negatives: TypeAlias = Literal["twos_complement", "sign_magnitude"] | None
+
+# The values of the C library's enums.
+SCALE, BIAS, OFFSET = range(3)
+TENSORS, METADATA, FILES = range(3)
+_NEGATIVES: dict[Negatives, int] = {None: 0, "twos_complement": 1, "sign_magnitude": 2}
+_GROUPS = {"row": -1, "tensor": -2}
+
+_Key = TypeVar("_Key")
+
+
+def choice(what: str, value: _Key, choices: Mapping[_Key, int]) -> int:
+    if value not in choices:
+        raise ValueError(f"{what} must be one of {list(choices)}, not {value!r}")
+    return choices[value]
+
+
+def positive(what: str, value: int | None) -> int:
+    """In C, 0 asks for the default, so only None may become it."""
+    if value is not None and operator.index(value) < 1:
+        raise ValueError(f"{what} must be positive, not {value}")
+    return value or 0
+
+
+def sign_code(signed: bool | None) -> int:
+    return 0 if signed is None else 2 if signed else 1
+
+
+def negatives_code(negatives: Negatives) -> int:
+    return choice("negatives", negatives, _NEGATIVES)
+
+
+def quantize_options(bits: int, group_size: GroupSize, symmetric: bool) -> tuple[int, int, bool]:
+    if isinstance(group_size, str):
+        return positive("bits", bits), choice("group_size", str(group_size), _GROUPS), symmetric
+    return positive("bits", bits), positive("group_size", operator.index(group_size)), symmetric
+
+
+def shape_tuple(shape: ShapeLike) -> tuple[int, ...]:
+    return tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+
+
+@functools.cache
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    # NumPy builds the name anew each time, which takes longer than packing a small tensor.
+    return dtype.name
+
+
+def _from_torch(tensor: Any) -> Array:
+    """NumPy's own DLPack import lacks bfloat16 and the 8-bit floats."""
+    torch = sys.modules["torch"]
+    if tensor.is_meta or tensor.is_quantized or tensor.layout != torch.strided:
+        raise TypeError("meta, sparse and PyTorch-quantized tensors are not supported")
+    tensor = tensor.detach().cpu().resolve_neg()
+    name = str(tensor.dtype).removeprefix("torch.")
+    if tensor.is_complex() or name not in np.sctypeDict:
+        raise TypeError(f"the type {name} is not supported")
+    words: Array = tensor.view(getattr(torch, f"int{8 * tensor.element_size()}")).numpy()
+    return words.view(name)
+
+
+def is_torch_tensor(value: object) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def to_array(values: Any) -> Array:
+    if type(values) is np.ndarray:
+        return values
+    if isinstance(values, np.ma.MaskedArray):
+        raise TypeError("a masked array would lose its mask; fill it first")
+    if is_torch_tensor(values):
+        return _from_torch(values)
+    if hasattr(values, "__dlpack__") and not hasattr(values, "__array__"):
+        return np.from_dlpack(values)
+    return np.asarray(values)
+
+
+def array_argument(values: object) -> tuple[Array, str, bool]:
+    array = to_array(values)
+    return array, dtype_name(array.dtype), array.dtype.byteorder == ">"

@@ -1,0 +1,97 @@
+"""The ways to make a tensor."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _arguments, _core
+from ._arguments import Array, GroupSize, Negatives, ShapeLike, array_argument, positive
+from ._tensor import QTensor, parameter_argument
+
+
+def zeros(shape: ShapeLike, bits: int = 1, signed: bool = False) -> QTensor:
+    """A tensor whose codes are all zero."""
+    return QTensor(_core.zeros(_arguments.shape_tuple(shape), bits - bool(signed), signed))
+
+
+def pack(
+    ints: ArrayLike,
+    bits: int | None = None,
+    signed: bool | None = None,
+    *,
+    out: QTensor | None = None,
+) -> QTensor:
+    """Pack bools or integers, by default into the narrowest type that holds them.
+
+    A value that does not fit raises OverflowError, and leaves the codes of `out` undefined.
+    """
+    values = array_argument(ints)
+    if out is None:
+        return QTensor(_core.pack(values, positive("bits", bits), _arguments.sign_code(signed)))
+    if bits not in (None, out.bits) or signed not in (None, out.signed):
+        raise ValueError("bits and signed differ from those of out")
+    _core.pack_into(values, out._handle)
+    return out
+
+
+def quantize(
+    floats: ArrayLike, bits: int = 4, group_size: GroupSize = 32, symmetric: bool = False
+) -> QTensor:
+    """Quantize to 1 to 16 bits, with parameters for each group, "row" or "tensor"."""
+    options = _arguments.quantize_options(bits, group_size, symmetric)
+    return QTensor(_core.quantize(array_argument(floats), options))
+
+
+def from_codes(
+    codes: ArrayLike,
+    scale: ArrayLike | QTensor,
+    bits: int | None = 4,
+    zero_point: ArrayLike | None = None,
+    offset: ArrayLike | QTensor | None = None,
+    levels: ArrayLike | None = None,
+    group_size: int | None = None,
+    *,
+    signed: bool | None = None,
+    bias: ArrayLike | QTensor | None = None,
+    group_axis: int | None = None,
+) -> QTensor:
+    """Keep your own codes and parameters exactly.
+
+    The values are ``scale * (level(code) - zero_point) + offset``. Each parameter is a number or
+    has the shape ``[rows, groups]``. `group_size` may be left out if groups are whole rows, or a
+    power of two that divides them.
+    """
+    table: Array | None = None if levels is None else _arguments.to_array(levels)
+    if table is not None and table.dtype.kind in "iu":
+        table = table.astype(np.float64)
+    return QTensor(
+        _core.from_codes(
+            array_argument(codes),
+            positive("bits", bits),
+            _arguments.sign_code(signed),
+            parameter_argument(scale),
+            parameter_argument(bias),
+            parameter_argument(zero_point),
+            parameter_argument(offset),
+            None if table is None else array_argument(table),
+            group_axis is not None,
+            group_axis or 0,
+            positive("group_size", group_size),
+        )
+    )
+
+
+def from_caffe2(
+    buffer: bytes | bytearray | memoryview | Array,
+    shape: ShapeLike,
+    precision: int,
+    signed: bool = False,
+    scale: float = 1.0,
+    bias: float = 0.0,
+    negatives: Negatives = None,
+) -> QTensor:
+    """Read Caffe2's buffer. If a sign bit is set, `negatives` must say how to read it."""
+    sizes, form = _arguments.shape_tuple(shape), _arguments.negatives_code(negatives)
+    tensor = QTensor(_core.from_caffe2(buffer, sizes, precision, signed, form))
+    tensor.scale = float(scale)
+    tensor.bias = float(bias)
+    return tensor

@@ -1,0 +1,79 @@
+"""Saving and loading PyTorch state dicts."""
+
+import operator
+from collections.abc import Hashable, Mapping
+from typing import Literal
+
+import numpy as np
+import torch
+
+from . import _arguments, _core
+from ._arguments import Array, GroupSize, Path
+from ._read import File
+from ._tensor import QTensor
+from ._write import Compression, Writer, view_key
+
+__all__ = ["load_file", "save_file"]
+
+
+def _rule_width(width: int | str) -> int:
+    if isinstance(width, str):
+        return _arguments.choice("a rule that is not a width", width, {"keep": 0})
+    return _arguments.positive("a rule's width", operator.index(width))
+
+
+def save_file(
+    state_dict: Mapping[str, torch.Tensor],
+    path: Path,
+    bits: int = 4,
+    *,
+    rules: Mapping[str, int | Literal["keep"]] | None = None,
+    group_size: GroupSize = 32,
+    symmetric: bool = False,
+    metadata: Mapping[str, str] | None = None,
+    files: Mapping[str, bytes | str] | None = None,
+    compression: Compression = "auto",
+) -> None:
+    """Quantize and save a state dict as ``qplanes quantize`` would. Tied weights are stored once.
+
+    `rules` maps shell patterns to a width or "keep". The first that matches a name decides.
+    """
+    options = _arguments.quantize_options(bits, group_size, symmetric)
+    widths = tuple((pattern, _rule_width(width)) for pattern, width in (rules or {}).items())
+    with Writer(path, metadata, files, compression=compression) as writer:
+        # One copy of a tied tensor from another device, so that the library sees the tie.
+        on_host: dict[Hashable, tuple[torch.Tensor, tuple[Array, str, bool]]] = {}
+        arrays = []
+        for name, tensor in state_dict.items():
+            key = view_key(tensor)
+            if key not in on_host:
+                on_host[key] = tensor, writer._array(name, tensor)
+            arrays.append((name, on_host[key][1]))
+        writer._call(_core.add_model, tuple(arrays), options, widths)
+
+
+def _to_torch(array: Array) -> torch.Tensor:
+    words = torch.from_numpy(array.view(f"i{array.itemsize}"))
+    return words.view(getattr(torch, array.dtype.name))
+
+
+def load_file(
+    path: Path, dtype: torch.dtype | None = None, device: torch.device | str | int = "cpu"
+) -> dict[str, torch.Tensor]:
+    """Load a state dict, in the source's dtypes or with every float tensor as `dtype`."""
+    if dtype not in (None, torch.float16, torch.bfloat16, torch.float32, torch.float64):
+        raise TypeError(f"dtype must be float16, bfloat16, float32 or float64, not {dtype}")
+    wanted = None if dtype is None else np.dtype(str(dtype).removeprefix("torch."))
+
+    def convert(stored: QTensor | Array) -> torch.Tensor:
+        if isinstance(stored, QTensor):
+            restored = stored.value_dtype
+            if restored.kind in "biu":
+                stored = stored.unpack()
+            else:
+                stored = stored.dequantize(restored if wanted is None else wanted)
+        tensor = _to_torch(stored)
+        return tensor.to(device=device, dtype=dtype if tensor.is_floating_point() else None)
+
+    with File(path) as file:
+        return file._load_all(convert)
