@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-enum { BATCH_GROUPS = 256, TASK_BATCHES = 4 };
+enum { BATCH_GROUPS = 256, TASK_BATCHES = 8 };
 
 /* Consecutive groups that fill a tile. Lanes past `count` repeat the last group. */
 typedef struct {
@@ -11,6 +11,8 @@ typedef struct {
     CACHE_ALIGNED int32_t starts[BATCH_GROUPS], lengths[BATCH_GROUPS], exponents[BATCH_GROUPS];
     int64_t first_group, first_element;
     int count, elements;
+    size_t element_size;
+    uintptr_t next_values; /* not a pointer, since it may lie past the array */
 } group_batch;
 
 static int64_t groups_per_batch(const qp_quantize_job *job) {
@@ -39,15 +41,25 @@ static void load_batch(const qp_quantize_job *job, int64_t begin, int64_t end, g
         batch->exponents[i] = exponent;
     }
     batch->elements = start + length;
+    batch->element_size = qp_dtype_size(job->dtype);
+    batch->next_values = (uintptr_t)values + batch->elements * batch->element_size;
     if (job->dtype != QP_FLOAT64)
         load_floats(job, values, batch->elements, 0, batch->values);
     memset(batch->values + batch->elements, 0, job->groups.size * sizeof(float) + VECTOR_BYTES);
+}
+
+/* Asks for the values that these lanes will hold in the next batch, while there is work to do. */
+QP_INLINE void prefetch_lanes(const group_batch *batch, int first, int length) {
+    uintptr_t start = batch->next_values + batch->starts[first] * batch->element_size;
+    for (size_t at = 0; at < (size_t)LANES * length * batch->element_size; at += QP_CACHE_LINE)
+        __builtin_prefetch((const void *)(start + at), 0, 2);
 }
 
 /* Moves LANES groups into the lanes. Returns false if a value is not finite. */
 QP_INLINE bool load_lanes(const group_batch *batch, int first, int length, fit_groups *groups,
                           vfloat *factor) {
     vint lengths = (vint)vbyte_load(batch->lengths + first);
+    prefetch_lanes(batch, first, length);
     value_range range = range_start();
     vfloat padding = {0};
     for (int column = 0; column < length; column += LANES) {

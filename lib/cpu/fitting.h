@@ -52,10 +52,7 @@ QP_INLINE void range_add(value_range *range, vfloat values) {
 }
 
 QP_INLINE bool range_is_finite(const value_range *range) {
-    int32_t any = 0;
-    for (int lane = 0; lane < LANES; lane++)
-        any |= ((vint)range->poison)[lane];
-    return !(any & INT32_MAX);
+    return !vint_any((vint)range->poison & INT32_MAX);
 }
 
 /* Sets the groups' range, and returns the factor that their values need. */

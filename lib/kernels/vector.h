@@ -16,6 +16,7 @@
 enum { LANES = VECTOR_BYTES / 4 };
 
 typedef uint8_t vbyte __attribute__((vector_size(VECTOR_BYTES)));
+typedef int16_t vshort __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t vint __attribute__((vector_size(VECTOR_BYTES)));
 typedef float vfloat __attribute__((vector_size(VECTOR_BYTES)));
 typedef double vdouble __attribute__((vector_size(VECTOR_BYTES)));
@@ -42,10 +43,20 @@ QP_INLINE vfloat vfloat_select(vint mask, vfloat yes, vfloat no) {
     return (vfloat)((mask & (vint)yes) | (~mask & (vint)no));
 }
 
+QP_INLINE bool vint_any(vint values) {
+    int32_t any = 0;
+    for (int lane = 0; lane < LANES; lane++)
+        any |= values[lane];
+    return any;
+}
+
 /* Each target defines:
  *   vfloat_min, vfloat_max    the second operand if either is NaN
  *   vfloat_round              to nearest, ties to even, for magnitudes under 2^22
  *   vfloat_zip_low, _high     the lanes of two vectors' halves, alternating
+ *   vshort_clamp              to 0..top
+ *   vshort_multiply_high      the top halves of the signed products
+ *   vshort_dot_pairs          the sum of each lane's two products
  *   vint_load_bytes           one byte per lane, with or without its sign
  *   vbyte_to_planes           bit p of each byte, to VECTOR_BYTES / 8 bytes of plane p
  *   vbyte_from_planes         the reverse; the top plane sets the bits of `top_weight`

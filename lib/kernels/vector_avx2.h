@@ -23,6 +23,19 @@ QP_INLINE vfloat vfloat_zip_high(vfloat a, vfloat b) {
     return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x31);
 }
 
+QP_INLINE vshort vshort_clamp(vshort value, int16_t top) {
+    __m256i positive = _mm256_max_epi16((__m256i)value, _mm256_setzero_si256());
+    return (vshort)_mm256_min_epi16(positive, _mm256_set1_epi16(top));
+}
+
+QP_INLINE vshort vshort_multiply_high(vshort a, int16_t b) {
+    return (vshort)_mm256_mulhi_epi16((__m256i)a, _mm256_set1_epi16(b));
+}
+
+QP_INLINE vint vshort_dot_pairs(vshort a, vshort b) {
+    return (vint)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+
 QP_INLINE vint vint_load_bytes(const uint8_t *from, bool is_signed) {
     __m128i bytes = _mm_loadl_epi64((const void *)from);
     return (vint)(is_signed ? _mm256_cvtepi8_epi32(bytes) : _mm256_cvtepu8_epi32(bytes));

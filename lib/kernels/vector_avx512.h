@@ -28,6 +28,19 @@ QP_INLINE vfloat vfloat_zip_high(vfloat a, vfloat b) {
     return zip_from(a, b, LANES / 2);
 }
 
+QP_INLINE vshort vshort_clamp(vshort value, int16_t top) {
+    __m512i positive = _mm512_max_epi16((__m512i)value, _mm512_setzero_si512());
+    return (vshort)_mm512_min_epi16(positive, _mm512_set1_epi16(top));
+}
+
+QP_INLINE vshort vshort_multiply_high(vshort a, int16_t b) {
+    return (vshort)_mm512_mulhi_epi16((__m512i)a, _mm512_set1_epi16(b));
+}
+
+QP_INLINE vint vshort_dot_pairs(vshort a, vshort b) {
+    return (vint)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+}
+
 QP_INLINE vint vint_load_bytes(const uint8_t *from, bool is_signed) {
     __m128i bytes = _mm_loadu_si128((const void *)from);
     return (vint)(is_signed ? _mm512_cvtepi8_epi32(bytes) : _mm512_cvtepu8_epi32(bytes));

@@ -1,4 +1,9 @@
-/* Part of vector.h: plain C that compiles to SSE2 or NEON. */
+/* Part of vector.h: SSE2 or NEON, in plain C wherever compilers do well with that. */
+#ifdef __SSE2__
+#include <emmintrin.h>
+#else
+#include <arm_neon.h>
+#endif
 
 typedef uint64_t vword __attribute__((vector_size(VECTOR_BYTES)));
 
@@ -23,6 +28,31 @@ QP_INLINE vfloat vfloat_zip_low(vfloat a, vfloat b) {
 QP_INLINE vfloat vfloat_zip_high(vfloat a, vfloat b) {
     return (vfloat){a[2], b[2], a[3], b[3]};
 }
+
+QP_INLINE vshort vshort_clamp(vshort value, int16_t top) {
+    vshort above = value > top;
+    return (above & top) | (~above & (value > 0) & value);
+}
+
+#ifdef __SSE2__
+QP_INLINE vshort vshort_multiply_high(vshort a, int16_t b) {
+    return (vshort)_mm_mulhi_epi16((__m128i)a, _mm_set1_epi16(b));
+}
+
+QP_INLINE vint vshort_dot_pairs(vshort a, vshort b) {
+    return (vint)_mm_madd_epi16((__m128i)a, (__m128i)b);
+}
+#else
+QP_INLINE vshort vshort_multiply_high(vshort a, int16_t b) {
+    int16x8_t high = vqdmulhq_n_s16((int16x8_t)a, b);
+    return (vshort)high >> 1;
+}
+
+QP_INLINE vint vshort_dot_pairs(vshort a, vshort b) {
+    int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
+    return (vint)vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+}
+#endif
 
 QP_INLINE vint vint_load_bytes(const uint8_t *from, bool is_signed) {
     vint codes = {from[0], from[1], from[2], from[3]};
