@@ -55,6 +55,30 @@ void cpu_unpack_tile(qp_planes codes, int count, size_t size, void *out);
 /* Up to 8 planes, extended by their sign, for any number of elements. */
 void cpu_unpack_bytes(qp_planes codes, int64_t count, uint8_t *out);
 
+/* The length of the next tile, such that it ends on a byte of the planes. */
+QP_INLINE int tile_to_byte(qp_planes planes, int64_t first, int64_t end) {
+    return (int)qp_min(TILE - (planes.offset + first) % 8, end - first);
+}
+
+/* The same, such that the tiles after it start on a cache line of the output. */
+QP_INLINE int tile_to_line(const void *out, size_t size, int64_t left) {
+    int64_t ahead = (int64_t)(-(uintptr_t)out % QP_CACHE_LINE / size);
+    return (int)qp_min(ahead ? ahead : TILE, left);
+}
+
+/* The bytes that extend a number whose top bytes are `top`. */
+QP_INLINE void sign_bytes(const uint8_t *top, bool is_signed, int count, uint8_t *out) {
+    uint8_t sign = is_signed ? 0x80 : 0;
+    for (int i = 0; i < count; i++)
+        out[i] = top[i] & sign ? 0xff : 0;
+}
+
+/* Asks for memory ahead of its use. It takes no pointer, since it may reach past the array. */
+QP_INLINE void prefetch(uintptr_t address, size_t nbytes) {
+    for (size_t at = 0; at < nbytes; at += QP_CACHE_LINE)
+        __builtin_prefetch((const void *)(address + at), 0, 2); // NOLINT(performance-no-int-to-ptr)
+}
+
 /* Copies a tile past the cache. A task that calls this ends with vbyte_fence. */
 QP_INLINE void stream_tile(const void *tile, size_t nbytes, void *out) {
     const uint8_t *from = tile;

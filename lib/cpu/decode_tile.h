@@ -30,8 +30,9 @@ static void NAMED(load_parameter)(const qp_tensor *tensor, qp_role role, int64_t
                                   real *out) {
     const qp_parameter *parameter = &tensor->params[role];
     if (parameter->nested) {
-        CACHE_ALIGNED float decoded[TILE_GROUPS + TILE_SLACK];
-        decode_float(parameter->nested, first, count, FLT_MAX, decoded);
+        CACHE_ALIGNED float decoded[TILE_GROUPS];
+        value_sink sink = {(char *)decoded, QP_FLOAT32, sizeof(float), false};
+        decode_float(parameter->nested, first, count, sink);
         for (int i = 0; i < count; i++)
             out[i] = decoded[i];
     } else if (parameter->array.storage) {
@@ -44,7 +45,6 @@ static void NAMED(load_parameter)(const qp_tensor *tensor, qp_role role, int64_t
 }
 
 static void NAMED(load_wide_codes)(qp_planes codes, int count, real *out) {
-    enum { STEP = TILE / 8 };
     for (int first = 0; first < count; first += STEP) {
         CACHE_ALIGNED union {
             int32_t narrow[STEP];
@@ -84,63 +84,111 @@ static void NAMED(load_levels)(const qp_tensor *tensor, qp_planes codes, int cou
         out[i] = QP_DROPPED_LEVEL(out[i], span);
 }
 
-/* Each group's last vector runs into the next group, which then overwrites it. */
-QP_INLINE void NAMED(apply)(const void *levels, level_form form, const group_walk *start, int count,
-                            real (*params)[TILE_GROUPS], real limit, real *out) {
-    group_walk walk = *start;
-    for (int at = 0, group = 0; at < count; group++) {
-        int end = at + (int)qp_min(walk_next(&walk), count - at);
-        real scale = params[QP_SCALE][group], bias = params[QP_BIAS][group];
-        real offset = params[QP_OFFSET][group];
-        do {
-            vreal level = form == REALS ? (vreal)vbyte_load((const real *)levels + at)
-                                        : NAMED(load_codes)((const uint8_t *)levels + at,
-                                                            form == SIGNED_BYTES);
-            vbyte_store(out + at,
-                        (vbyte)NAMED(saturate)(QP_DECODE(level, scale, bias, offset), limit));
-            at += VECTOR_BYTES / sizeof(real);
-        } while (at < end);
-        at = end;
+/* A tile that is ready to decode. */
+typedef struct {
+    CACHE_ALIGNED real params[QP_ROLE_END][TILE_GROUPS];
+    CACHE_ALIGNED uint8_t bytes[TILE + TILE_SLACK];
+    CACHE_ALIGNED real levels[TILE + TILE_SLACK];
+    real limit;
+} NAMED(tile);
+
+/* The last vector may run past `count`. */
+QP_INLINE void NAMED(decode_run)(const NAMED(tile) *tile, level_form form, int at, int count, int group,
+                                 real *restrict out) {
+    real scale = tile->params[QP_SCALE][group], bias = tile->params[QP_BIAS][group];
+    real offset = tile->params[QP_OFFSET][group], limit = tile->limit;
+    for (int i = 0; i < count; i += VECTOR_BYTES / sizeof(real)) {
+        vreal level = form == REALS ? (vreal)vbyte_load(tile->levels + at + i)
+                                    : NAMED(load_codes)(tile->bytes + at + i, form == SIGNED_BYTES);
+        vreal value = form == SMALL_BYTES ? QP_DECODE_WITHOUT_OFFSET(level, scale, bias)
+                                          : NAMED(saturate)(QP_DECODE(level, scale, bias, offset), limit);
+        vbyte_store(out + i, (vbyte)value);
     }
 }
 
-static void NAMED(decode_groups)(const qp_tensor *tensor, int64_t first, int count,
-                                 const group_walk *walk, real (*params)[TILE_GROUPS], real limit,
-                                 real *out) {
+/* Each run overwrites what the one before it wrote past its end. */
+QP_INLINE void NAMED(decode_step)(const NAMED(tile) *tile, level_form form, int first, int count,
+                                  group_walk *walk, real *out) {
+    for (int done = 0; done < count;) {
+        int usual = (int)qp_min(walk->left_in_row, count - done) / USUAL_GROUP;
+        if (usual && walk->size == USUAL_GROUP && walk->left_in_group == USUAL_GROUP) {
+            for (int i = 0; i < usual; i++, done += USUAL_GROUP)
+                NAMED(decode_run)(tile, form, first + done, USUAL_GROUP, walk->passed + i, out + done);
+            walk_on(walk, (int64_t)usual * USUAL_GROUP, usual);
+        } else {
+            int length = (int)qp_min(walk->left_in_group, count - done);
+            NAMED(decode_run)(tile, form, first + done, length, walk->passed, out + done);
+            walk_on(walk, length, length == walk->left_in_group);
+            done += length;
+        }
+    }
+}
+
+QP_INLINE void NAMED(decode_steps)(const NAMED(tile) *tile, level_form form, int count,
+                                   group_walk *walk, value_sink *sink) {
+    group_walk local = *walk;
+    for (int first = 0; first < count; first += STEP) {
+        CACHE_ALIGNED real values[STEP + TILE_SLACK];
+        int length = (int)qp_min(STEP, count - first);
+        NAMED(decode_step)(tile, form, first, length, &local, values);
+        emit(sink, values, length);
+    }
+    *walk = local;
+}
+
+static level_form NAMED(choose_form)(const qp_tensor *tensor, const NAMED(tile) *tile, int group_count) {
+    qp_code_type type = tensor->planes.type;
+    if (type.bits > 8 || tensor->levels.storage || tensor->dropped)
+        return REALS;
+    if (type.is_signed)
+        return SIGNED_BYTES;
+    int large = qp_is_per_group(&tensor->params[QP_OFFSET]) || tensor->params[QP_OFFSET].scalar != 0;
+    real top = (real)(1 << type.bits), limit = tile->limit;
+    for (int i = 0; i < group_count; i++) {
+        real scale = tile->params[QP_SCALE][i], bias = tile->params[QP_BIAS][i];
+        large |= !((scale < 0 ? -scale : scale) * (top + (bias < 0 ? -bias : bias)) < limit);
+    }
+    return large ? UNSIGNED_BYTES : SMALL_BYTES;
+}
+
+static void NAMED(decode_tile)(const qp_tensor *tensor, NAMED(tile) *tile, level_form form,
+                               int64_t first, int count, group_walk *walk, value_sink *sink) {
     qp_planes codes = qp_planes_from(tensor->planes, first);
-    CACHE_ALIGNED uint8_t bytes[TILE + TILE_SLACK];
-    if (codes.type.bits > 8 || tensor->levels.storage || tensor->dropped) {
-        CACHE_ALIGNED real levels[TILE + TILE_SLACK];
-        NAMED(load_levels)(tensor, codes, count, bytes, levels);
-        memset(levels + count, 0, VECTOR_BYTES);
-        NAMED(apply)(levels, REALS, walk, count, params, limit, out);
+    if (form == REALS) {
+        NAMED(load_levels)(tensor, codes, count, tile->bytes, tile->levels);
+        memset(tile->levels + count, 0, VECTOR_BYTES);
+        NAMED(decode_steps)(tile, REALS, count, walk, sink);
         return;
     }
-    cpu_unpack_bytes(codes, count, bytes);
-    memset(bytes + count, 0, VECTOR_BYTES);
-    if (codes.type.is_signed)
-        NAMED(apply)(bytes, SIGNED_BYTES, walk, count, params, limit, out);
+    cpu_unpack_bytes(codes, count, tile->bytes);
+    memset(tile->bytes + count, 0, VECTOR_BYTES);
+    if (form == SMALL_BYTES)
+        NAMED(decode_steps)(tile, SMALL_BYTES, count, walk, sink);
+    else if (form == SIGNED_BYTES)
+        NAMED(decode_steps)(tile, SIGNED_BYTES, count, walk, sink);
     else
-        NAMED(apply)(bytes, UNSIGNED_BYTES, walk, count, params, limit, out);
+        NAMED(decode_steps)(tile, UNSIGNED_BYTES, count, walk, sink);
 }
 
-/* Up to TILE values, no larger than `limit`. It may write TILE_SLACK more. */
-static void NAMED(decode)(const qp_tensor *tensor, int64_t first, int count, real limit,
-                          real *out) {
+static void NAMED(decode)(const qp_tensor *tensor, int64_t first, int64_t count, value_sink sink) {
     qp_grouping groups = tensor->groups;
     if (!groups.size)
         groups = (qp_grouping){0, tensor->shape.size, tensor->shape.size, {1, 1}};
+    NAMED(tile) tile;
+    tile.limit = (real)(sink.dtype == QP_FLOAT64 ? DBL_MAX : largest_float(sink.dtype));
     for (int64_t end = first + count; first < end;) {
         int64_t group = qp_group_of(&groups, first);
         int group_count = (int)qp_min(qp_group_of(&groups, end - 1) - group + 1, TILE_GROUPS);
-        int length = (int)(qp_min(qp_group_start(&groups, group + group_count), end) - first);
-        CACHE_ALIGNED real params[QP_ROLE_END][TILE_GROUPS];
         for (qp_role role = 0; role < QP_ROLE_END; role++)
-            NAMED(load_parameter)(tensor, role, group, group_count, params[role]);
+            NAMED(load_parameter)(tensor, role, group, group_count, tile.params[role]);
+        int64_t stop = qp_min(qp_group_start(&groups, group + group_count), end);
         group_walk walk = walk_from(&groups, first);
-        NAMED(decode_groups)(tensor, first, length, &walk, params, limit, out);
-        first += length;
-        out += length;
+        level_form form = NAMED(choose_form)(tensor, &tile, group_count);
+        for (int length; first < stop; first += length) {
+            length = sink.stream ? tile_to_line(sink.out, sink.size, stop - first)
+                                 : tile_to_byte(tensor->planes, first, stop);
+            NAMED(decode_tile)(tensor, &tile, form, first, length, &walk, &sink);
+        }
     }
 }
 

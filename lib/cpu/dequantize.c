@@ -4,9 +4,37 @@
 #include "kernels/decode.h"
 #include "kernels/half_floats.h"
 
-enum { TILE_GROUPS = 256 };
+enum {
+    TILE_GROUPS = 1024,
+    /* Few enough values that their stores drain while the next step is computed. */
+    STEP = 1024,
+    /* The group size that gets an unrolled loop. */
+    USUAL_GROUP = 32
+};
 
-typedef enum { UNSIGNED_BYTES, SIGNED_BYTES, REALS } level_form;
+/* How a tile holds level(code). Small bytes are unsigned, have no offset, and cannot overflow. */
+typedef enum { SMALL_BYTES, UNSIGNED_BYTES, SIGNED_BYTES, REALS } level_form;
+
+typedef struct {
+    char *out;
+    qp_dtype dtype;
+    size_t size;
+    bool stream;
+} value_sink;
+
+/* Takes doubles for float64, and floats for the other types. */
+QP_INLINE void emit(value_sink *sink, const void *values, int count) {
+    CACHE_ALIGNED uint16_t halves[STEP];
+    if (sink->size == sizeof halves[0]) {
+        narrow_halves(values, sink->dtype, count, sink->stream ? halves : (uint16_t *)sink->out);
+        values = halves;
+    }
+    if (sink->stream)
+        stream_tile(values, count * sink->size, sink->out);
+    else if (values != halves)
+        memcpy(sink->out, values, count * sink->size);
+    sink->out += count * sink->size;
+}
 
 QP_INLINE double clamp_magnitude(double value, double limit) {
     return value > limit ? limit : value < -limit ? -limit : value;
@@ -34,8 +62,7 @@ QP_INLINE vdouble load_codes_double(const uint8_t *codes, bool is_signed) {
     return __builtin_convertvector(half, vdouble);
 }
 
-static void decode_float(const qp_tensor *tensor, int64_t first, int count, float limit,
-                         float *out);
+static void decode_float(const qp_tensor *tensor, int64_t first, int64_t count, value_sink sink);
 
 #define real float
 #define vreal vfloat
@@ -52,45 +79,20 @@ static void decode_float(const qp_tensor *tensor, int64_t first, int count, floa
 typedef struct {
     const qp_tensor *tensor;
     int64_t first;
-    qp_dtype dtype;
-    bool stream;
-    char *out;
+    value_sink sink;
 } dequantize_job;
 
 static void dequantize_task(void *context, int64_t begin, int64_t end) {
     const dequantize_job *job = context;
-    size_t size = qp_dtype_size(job->dtype);
-    CACHE_ALIGNED union {
-        double doubles[TILE + TILE_SLACK];
-        struct {
-            float floats[TILE + TILE_SLACK];
-            uint16_t halves[TILE];
-        };
-    } tile;
-    for (int64_t at = begin; at < end; at += TILE) {
-        int count = (int)qp_min(TILE, end - at);
-        void *out = job->out + at * size;
-        /* Decoding overshoots, which is harmless only where this task writes next. */
-        bool in_place = !job->stream && size > 2 && at + count + TILE_SLACK <= end;
-        void *values = in_place ? out : &tile;
-        if (job->dtype == QP_FLOAT64)
-            decode_double(job->tensor, job->first + at, count, DBL_MAX, values);
-        else
-            decode_float(job->tensor, job->first + at, count, largest_float(job->dtype), values);
-        if (size == 2) {
-            values = job->stream ? tile.halves : out;
-            narrow_halves(tile.floats, job->dtype, count, values);
-        }
-        if (job->stream)
-            stream_tile(values, count * size, out);
-        else if (values != out)
-            memcpy(out, values, count * size);
-    }
+    value_sink sink = job->sink;
+    sink.out += begin * sink.size;
+    (sink.dtype == QP_FLOAT64 ? decode_double : decode_float)(job->tensor, job->first + begin, end - begin, sink);
     vbyte_fence();
 }
 
 void cpu_dequantize(const qp_tensor *tensor, int64_t first, int64_t count, qp_dtype dtype,
                     void *out) {
-    dequantize_job job = {tensor, first, dtype, count * qp_dtype_size(dtype) >= STREAM_BYTES, out};
+    size_t size = qp_dtype_size(dtype);
+    dequantize_job job = {tensor, first, {out, dtype, size, count * size >= STREAM_BYTES}};
     qp_parallel_for(count, TASK_ELEMENTS / 2, dequantize_task, &job);
 }

@@ -12,7 +12,7 @@ typedef struct {
     int64_t first_group, first_element;
     int count, elements;
     size_t element_size;
-    uintptr_t next_values; /* not a pointer, since it may lie past the array */
+    uintptr_t next_values; /* the address of the next batch's */
 } group_batch;
 
 static int64_t groups_per_batch(const qp_quantize_job *job) {
@@ -29,7 +29,8 @@ static void load_batch(const qp_quantize_job *job, int64_t begin, int64_t end, g
     for (int i = 0; i < qp_round_up(batch->count, LANES); i++) {
         if (i < batch->count) {
             start += length;
-            length = (int)walk_next(&walk);
+            length = (int)walk.left_in_group;
+            walk_on(&walk, length, 1);
         }
         if (job->dtype == QP_FLOAT64) {
             const double *group = (const double *)values + start;
@@ -48,18 +49,11 @@ static void load_batch(const qp_quantize_job *job, int64_t begin, int64_t end, g
     memset(batch->values + batch->elements, 0, job->groups.size * sizeof(float) + VECTOR_BYTES);
 }
 
-/* Asks for the values that these lanes will hold in the next batch, while there is work to do. */
-QP_INLINE void prefetch_lanes(const group_batch *batch, int first, int length) {
-    uintptr_t start = batch->next_values + batch->starts[first] * batch->element_size;
-    for (size_t at = 0; at < (size_t)LANES * length * batch->element_size; at += QP_CACHE_LINE)
-        __builtin_prefetch((const void *)(start + at), 0, 2);
-}
-
 /* Moves LANES groups into the lanes. Returns false if a value is not finite. */
 QP_INLINE bool load_lanes(const group_batch *batch, int first, int length, fit_groups *groups,
                           vfloat *factor) {
     vint lengths = (vint)vbyte_load(batch->lengths + first);
-    prefetch_lanes(batch, first, length);
+    prefetch(batch->next_values + batch->starts[first] * batch->element_size, batch->element_size * LANES * length);
     value_range range = range_start();
     vfloat padding = {0};
     for (int column = 0; column < length; column += LANES) {

@@ -1,11 +1,12 @@
 /* Integers to planes. */
 #include "cpu/cpu.h"
 
-QP_INLINE void pack_vectors(const uint8_t *codes, int64_t vectors, uint8_t *planes, int64_t stride,
-                            int bits) {
-    for (int64_t i = 0; i < vectors; i++)
-        vbyte_to_planes(vbyte_load(codes + i * VECTOR_BYTES), bits, planes + i * (VECTOR_BYTES / 8),
-                        stride);
+/* Whole bytes, at least a vector's worth. The last vector overlaps the one before it. */
+QP_INLINE void pack_vectors(const uint8_t *codes, int count, uint8_t *planes, int64_t stride, int bits) {
+    size_t last = count - VECTOR_BYTES;
+    for (size_t at = 0; at < last; at += VECTOR_BYTES)
+        vbyte_to_planes(vbyte_load(codes + at), bits, planes + at / 8, stride);
+    vbyte_to_planes(vbyte_load(codes + last), bits, planes + last / 8, stride);
 }
 
 /* A neighbouring view may be writing the rest of this byte. */
@@ -37,10 +38,12 @@ static void pack_bytes(const uint8_t *codes, int count, qp_planes out) {
     int done = (int)qp_min(-out.offset & 7, count);
     if (done)
         pack_edge(codes, done, out);
-    int vectors = (count - done) / VECTOR_BYTES;
-    WITH_CONSTANT_BITS(out.type.bits, pack_vectors, codes + done, vectors,
-                       out.base + (out.offset + done) / 8, out.stride)
-    done += vectors * VECTOR_BYTES;
+    int whole = (count - done) & ~7;
+    if (whole >= VECTOR_BYTES) {
+        WITH_CONSTANT_BITS(out.type.bits, pack_vectors, codes + done, whole,
+                           out.base + (out.offset + done) / 8, out.stride)
+        done += whole;
+    }
     if (done < count)
         pack_edge(codes + done, count - done, qp_planes_from(out, done));
 }
@@ -65,8 +68,7 @@ static void pack_extended(const void *values, size_t size, bool extend_sign, int
                                bytes)
         }
         if (byte == (int)size)
-            for (int i = 0; i < count; i++)
-                bytes[i] = extend_sign && bytes[i] >= 0x80 ? 0xff : 0;
+            sign_bytes(bytes, extend_sign, count, bytes);
         int planes = (int)qp_min(out.type.bits - byte * 8, 8);
         pack_bytes(codes, count, qp_planes_select(out, byte * 8, planes));
     }
@@ -110,8 +112,8 @@ static void pack_task(void *context, int64_t begin, int64_t end) {
     size_t size = qp_dtype_size(job->dtype);
     bool is_signed = qp_dtype_is_signed_integer(job->dtype);
     qp_span span = {0};
-    for (int64_t first = begin; first < end; first += TILE) {
-        int count = (int)qp_min(TILE, end - first);
+    for (int64_t first = begin; first < end; first += tile_to_byte(job->out, first, end)) {
+        int count = tile_to_byte(job->out, first, end);
         const void *values = job->values + first * size;
         measure_by_size[size](values, count, is_signed, &span);
         CACHE_ALIGNED uint8_t truths[TILE];

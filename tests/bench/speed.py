@@ -1,0 +1,164 @@
+"""Times qplanes beside its peers, and prints each ratio with its target.
+
+Both sides get two threads: a single-threaded peer also runs on the two halves at once, and its
+better time counts. Runs alternate between the sides, and the medians are compared.
+"""
+
+import argparse
+import os
+import statistics
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+os.environ.setdefault("QPLANES_THREADS", "2")
+
+import ggml
+import h5py
+import hdf5plugin
+import numpy as np
+import qplanes as qp
+import safetensors.numpy
+import torch
+
+POOL = ThreadPoolExecutor(2)
+RANDOM = np.random.default_rng(0)
+
+
+def on_halves(function, *arrays):
+    halves = [np.array_split(array.reshape(-1), 2) for array in arrays]
+    return lambda: list(POOL.map(function, *halves))
+
+
+def median_seconds(calls, repeats):
+    times = [[] for _ in calls]
+    for _ in range(repeats):
+        for call, record in zip(calls, times, strict=True):
+            # Lets the last side's threads go to sleep, then warms this side's threads and caches.
+            time.sleep(0.02)
+            call()
+            start = time.perf_counter()
+            call()
+            record.append(time.perf_counter() - start)
+    return [statistics.median(record) for record in times]
+
+
+class Table:
+    def __init__(self, count, repeats):
+        self.count, self.repeats = count, repeats
+        source, target = np.ones(2**28, np.uint8), np.ones(2**28, np.uint8)
+        [seconds] = median_seconds([on_halves(np.copyto, target, source)], repeats)
+        self.bandwidth = 2 * source.nbytes / seconds
+        print(f"{qp.instruction_set()}, {qp.thread_count()} threads, {count} elements")
+        print(f"a copy moves {self.bandwidth / 1e9:.1f} GB/s, read plus written\n")
+        print(f"{'G elements/s':26} {'qplanes':>8} {'peer':>8} {'ratio':>7} target  of copy  peer")
+
+    def row(self, name, target, ours, peers, bytes_per_element=None, repeats=None):
+        mine, *others = median_seconds([ours, *peers.values()], repeats or self.repeats)
+        best, peer = min(zip(others, peers, strict=True))
+        share = (bytes_per_element or 0) * self.count / mine / self.bandwidth
+        met = best / mine >= target or share >= 0.9
+        print(
+            f"{name:26} {self.count / mine / 1e9:8.2f} {self.count / best / 1e9:8.3f}"
+            f" {best / mine:6.2f}x {target:5g}x {f'{share:.0%}' if share else '':>8}"
+            f"  {peer}{'' if met else '  MISSED'}",
+            flush=True,
+        )
+
+
+def time_packing(table, codes):
+    packed, fields = qp.pack(codes, 4), torch.empty(codes.size // 2, dtype=torch.uint8)
+    pairs, shifts = torch.from_numpy(codes).view(-1, 2), torch.tensor([4, 0], dtype=torch.uint8)
+    shifted = torch.empty_like(pairs)
+
+    def shift_and_sum():
+        torch.bitwise_left_shift(pairs, shifts, out=shifted)
+        torch.sum(shifted, 1, dtype=torch.uint8, out=fields)
+
+    peer = {"torch shift and sum": shift_and_sum}
+    table.row("pack, 4 bits", 30, lambda: qp.pack(codes, out=packed), peer, 1.5)
+
+    # NumPy cannot reuse its output, so qplanes is timed both ways.
+    mask = codes > 7
+    plane, bits, out = qp.pack(mask), np.packbits(mask), np.empty_like(mask)
+    for name, function, source, fresh, reused in (
+        ("pack", np.packbits, mask, lambda: qp.pack(mask), lambda: qp.pack(mask, out=plane)),
+        ("unpack", np.unpackbits, bits, plane.unpack, lambda: plane.unpack(out=out)),
+    ):
+        peers = {
+            f"np.{function.__name__}": lambda f=function, s=source: f(s),
+            f"np.{function.__name__} on halves": on_halves(function, source),
+        }
+        table.row(f"{name}, 1 bit", 1.5, reused, peers, 1.125)
+        table.row(f"{name}, 1 bit, new output", 1.5, fresh, peers)
+
+
+def time_quantizing(table, weights):
+    blocks, out = ggml.empty_blocks("q4_K", weights.size), np.empty_like(weights)
+    peer = {"ggml Q4_K": on_halves(lambda w, b: ggml.quantize("q4_K", w, b), weights, blocks)}
+    table.row("quantize, 4.5 bits", 10, lambda: qp.quantize(weights), peer, repeats=3)
+    tensor = qp.quantize(weights)
+    peer = {"ggml Q4_K": on_halves(lambda b, w: ggml.dequantize("q4_K", b, w), blocks, out)}
+    table.row("dequantize to float32", 1.2, lambda: tensor.dequantize(out=out), peer, 4.5625)
+
+
+def sync(path):
+    with open(path, "rb") as file:
+        os.fsync(file.fileno())
+
+
+def time_files(table, codes, weights, folder):
+    ours, hdf5, safe, plain = (folder / name for name in ("q.h5", "h.h5", "s.safetensors", "plain"))
+    packed = qp.pack(codes, 4)
+    planes = packed.to_caffe2()
+
+    def save_h5py():
+        with h5py.File(hdf5, "w") as file:
+            chunks = (min(2**20, codes.size),)
+            options = {"chunks": chunks, "fletcher32": True, **hdf5plugin.LZ4()}
+            file.create_dataset("w", data=codes.reshape(-1), **options)
+        sync(hdf5)
+
+    def save_plain():
+        plain.write_bytes(planes)
+        sync(plain)
+
+    def load_h5py():
+        with h5py.File(hdf5) as file:
+            return file["w"][()]
+
+    def save():
+        qp.save_file({"w": packed}, ours)
+
+    table.row("save, synced", 2, save, {"h5py, LZ4 and Fletcher32": save_h5py})
+    table.row("save, synced", 0.9, save, {"a plain write of the planes": save_plain})
+    safetensors.numpy.save_file({"w": codes}, safe)
+    reader = {"safetensors": lambda: safetensors.numpy.load_file(safe)}
+    table.row("load packed, checked", 3, lambda: qp.load_file(ours), {"h5py": load_h5py, **reader})
+
+    halves = weights.astype(np.float16)
+    safetensors.numpy.save_file({"w": halves}, safe)
+    qp.save_file({"w": qp.quantize(halves)}, ours)
+    table.row("load as float16", 2, lambda: qp.load_file(ours)["w"].dequantize(np.float16), reader)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shape", type=int, nargs=2, default=(8192, 8192))
+    parser.add_argument("--repeats", type=int, default=9)
+    arguments = parser.parse_args()
+    codes = RANDOM.integers(16, size=arguments.shape, dtype=np.uint8)
+    if codes.size % (2 * ggml.BLOCK):
+        parser.error(f"ggml needs a multiple of {2 * ggml.BLOCK} elements")
+    weights = RANDOM.standard_normal(arguments.shape, np.float32)
+    torch.set_num_threads(2)
+    table = Table(codes.size, arguments.repeats)
+    time_packing(table, codes)
+    time_quantizing(table, weights)
+    with tempfile.TemporaryDirectory() as folder:
+        time_files(table, codes, weights, Path(folder))
+
+
+if __name__ == "__main__":
+    main()
