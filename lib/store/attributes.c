@@ -52,9 +52,8 @@ qp_status qp_refuse_unknown(const char *kind, const char *name, qp_error *error)
                    name);
 }
 
-static hid_t type_of(value_form form, size_t text_length) {
-    return form == TEXT ? qp_hdf5_text_type(text_length)
-                        : qp_hdf5_type(form == REAL ? QP_FLOAT64 : QP_INT64);
+static hid_t number_type(value_form form) {
+    return qp_hdf5_type(form == REAL ? QP_FLOAT64 : QP_INT64);
 }
 
 qp_status qp_attributes_write(hid_t object, const qp_attributes *attributes, qp_error *error) {
@@ -64,7 +63,8 @@ qp_status qp_attributes_write(hid_t object, const qp_attributes *attributes, qp_
         value_form form = schema[id].form;
         const qp_attribute_value *value = &attributes->values[id];
         hsize_t rank = attributes->shape.ndim;
-        QP_HANDLE type = type_of(form, form == TEXT ? strlen(value->text) : 0);
+        QP_HANDLE text = form == TEXT ? qp_hdf5_text_type(strlen(value->text)) : 0;
+        hid_t type = text ? text : number_type(form);
         QP_HANDLE space = H5Screate_simple(form == SHAPE, &rank, NULL);
         QP_HANDLE handle =
             H5Acreate2(object, schema[id].name, type, space, H5P_DEFAULT, H5P_DEFAULT);
@@ -82,14 +82,15 @@ static qp_status read_value(hid_t object, qp_attribute id, qp_attributes *attrib
     QP_HANDLE handle = H5Aopen(object, schema[id].name, H5P_DEFAULT);
     if (handle < 0)
         return QP_FAIL_READING(error);
-    QP_HANDLE type = H5Aget_type(handle), space = H5Aget_space(handle);
-    size_t size = H5Tget_size(type);
-    hssize_t count = H5Sget_simple_extent_npoints(space);
-    QP_HANDLE wanted = type_of(form, size);
+    QP_HANDLE type = H5Aget_type(handle);
+    size_t size = H5Aget_storage_size(handle), count = size / sizeof(int64_t);
     qp_attribute_value *value = qp_attribute_add(attributes, id);
     *value = (qp_attribute_value){{0}};
-    if (H5Tequal(type, wanted) <= 0 || size >= sizeof value->text ||
-        (form == SHAPE ? count < 0 || count > QP_MAX_RANK : count != 1))
+    bool valid = form == TEXT ? size < sizeof value->text && H5Tget_class(type) == H5T_STRING &&
+                                    H5Tis_variable_str(type) == 0
+                              : H5Tequal(type, number_type(form)) > 0 &&
+                                    (form == SHAPE ? count <= QP_MAX_RANK : count == 1);
+    if (!valid)
         return QP_FAIL_DAMAGED(error, "the attribute '%s' has the wrong type", schema[id].name);
     int64_t dims[QP_MAX_RANK];
     if (H5Aread(handle, type, form == SHAPE ? (void *)dims : value) < 0)

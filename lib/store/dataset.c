@@ -28,7 +28,3 @@ qp_chunk qp_chunk_at(const qp_dataset_spec *spec, const qp_chunking *chunking, i
     }
     return chunk;
 }
-
-hid_t qp_dataset_type(const qp_dataset_spec *spec) {
-    return spec->is_text ? qp_hdf5_text_type(spec->shape.size) : qp_hdf5_type(spec->dtype);
-}

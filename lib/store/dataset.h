@@ -49,8 +49,6 @@ typedef struct qp_chunk {
 
 qp_chunking qp_chunking_of(const qp_dataset_spec *spec, int axis, int64_t length);
 qp_chunk qp_chunk_at(const qp_dataset_spec *spec, const qp_chunking *chunking, int64_t number);
-/* Inside QP_ENTER_HDF5. */
-hid_t qp_dataset_type(const qp_dataset_spec *spec);
 
 /* ---- Writing ---- */
 

@@ -35,8 +35,8 @@ static qp_status check_storage(qp_dataset *dataset, hid_t creation, qp_error *er
 }
 
 static bool has_type(hid_t type, const qp_dataset_spec *spec) {
-    QP_HANDLE wanted = qp_dataset_type(spec);
-    return H5Tequal(type, wanted) > 0;
+    QP_HANDLE text = spec->is_text ? qp_hdf5_text_type(spec->shape.size) : 0;
+    return H5Tequal(type, text ? text : qp_hdf5_type(spec->dtype)) > 0;
 }
 
 static qp_status check_type(qp_dataset *dataset, qp_error *error) {
@@ -83,12 +83,10 @@ static qp_status check_chunks(qp_dataset *dataset, hid_t creation, qp_error *err
 
 static qp_status check_size(qp_dataset *dataset, int64_t nbytes, qp_error *error) {
     int64_t stored = dataset->stored_bytes = (int64_t)H5Dget_storage_size(dataset->handle);
-    if (dataset->layout == H5D_CONTIGUOUS)
-        dataset->address = (int64_t)H5Dget_offset(dataset->handle);
     bool backed = dataset->layout != H5D_CHUNKED ? stored == nbytes
                   : dataset->compressed          ? stored >= nbytes / QP_LZ4_MAX_RATIO
                                                  : stored >= nbytes;
-    if (!backed || dataset->address < 0 || stored > dataset->container->size - dataset->address)
+    if (!backed || stored > dataset->container->size - dataset->address)
         return QP_FAIL_DAMAGED(error, "the file does not hold its %" PRId64 " bytes", nbytes);
     return QP_OK;
 }
@@ -97,8 +95,12 @@ qp_status qp_dataset_adopt(qp_dataset *dataset, const qp_container *container, h
                            const qp_dataset_spec *spec, qp_error *error) {
     QP_ENTER_HDF5();
     *dataset = (qp_dataset){.container = container, .handle = handle, .spec = *spec};
-    QP_HANDLE creation = H5Dget_create_plist(handle);
-    QP_TRY(check_storage(dataset, creation, error));
+    /* Only plain data in this file has an address, which spares the slow copy of its properties. */
+    dataset->address = qp_max((int64_t)H5Dget_offset(handle), 0);
+    dataset->layout = H5D_CONTIGUOUS;
+    QP_HANDLE creation = dataset->address ? 0 : H5Dget_create_plist(handle);
+    if (!dataset->address)
+        QP_TRY(check_storage(dataset, creation, error));
     QP_TRY(check_type(dataset, error));
     QP_TRY(check_shape(dataset, error));
     int64_t nbytes = qp_line_count(&dataset->spec) * qp_line_bytes(&dataset->spec);

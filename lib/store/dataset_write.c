@@ -99,7 +99,9 @@ static qp_status create(hid_t group, const char *name, const qp_dataset_spec *sp
         dims[axis] = spec->shape.dims[axis];
         chunk[axis] = chunking && axis > chunking->axis ? dims[axis] : 1;
     }
-    QP_HANDLE type = qp_dataset_type(spec), space = H5Screate_simple(ndim, dims, NULL);
+    QP_HANDLE text = spec->is_text ? qp_hdf5_text_type(spec->shape.size) : 0;
+    hid_t type = text ? text : qp_hdf5_type(spec->dtype);
+    QP_HANDLE space = H5Screate_simple(ndim, dims, NULL);
     QP_HANDLE link = qp_hdf5_link_properties(), creation = H5Pcreate(H5P_DATASET_CREATE);
     H5Pset_obj_track_times(creation, false);
     H5Pset_dset_no_attrs_hint(creation, true);

@@ -87,6 +87,12 @@ static hid_t access_properties(void) {
     hid_t access = H5Pcreate(H5P_FILE_ACCESS);
     H5Pset_fapl_sec2(access);
     H5Pset_file_locking(access, false, true);
+    /* Each object is visited once. A small cache, which grows if it must, reuses warm memory. */
+    H5AC_cache_config_t cache = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+    H5Pget_mdc_config(access, &cache);
+    cache.set_initial_size = true;
+    cache.initial_size = cache.min_size = 16 << 10;
+    H5Pset_mdc_config(access, &cache);
     return access;
 }
 
@@ -176,7 +182,7 @@ static hid_t bool_type(void) {
     return type;
 }
 
-hid_t qp_hdf5_type(qp_dtype dtype) {
+static hid_t new_type(qp_dtype dtype) {
     if (dtype == QP_BOOL)
         return bool_type();
     if (dtype == QP_FLOAT16 || dtype == QP_BFLOAT16)
@@ -186,7 +192,14 @@ hid_t qp_hdf5_type(qp_dtype dtype) {
         [QP_INT8] = H5T_STD_I8LE,    [QP_INT16] = H5T_STD_I16LE,    [QP_INT32] = H5T_STD_I32LE,
         [QP_INT64] = H5T_STD_I64LE,  [QP_FLOAT32] = H5T_IEEE_F32LE, [QP_FLOAT64] = H5T_IEEE_F64LE};
     /* HDF5 cannot describe most 8-bit floats, so they are stored as their bits. */
-    return H5Tcopy(standard[dtype] ? standard[dtype] : H5T_STD_U8LE);
+    return standard[dtype] ? standard[dtype] : H5T_STD_U8LE;
+}
+
+hid_t qp_hdf5_type(qp_dtype dtype) {
+    static hid_t types[QP_DTYPE_END];
+    if (types[dtype] <= 0)
+        types[dtype] = new_type(dtype);
+    return types[dtype];
 }
 
 hid_t qp_hdf5_text_type(size_t length) {
@@ -209,15 +222,9 @@ qp_status qp_hdf5_create_group(hid_t parent, const char *name, hid_t *out, qp_er
     return *out < 0 ? QP_FAIL_WRITING(error) : QP_OK;
 }
 
-qp_status qp_hdf5_open_optional(hid_t parent, const char *name, hid_t *out, qp_error *error) {
-    *out = 0;
-    htri_t exists = H5Lexists(parent, name, H5P_DEFAULT);
-    H5L_info_t link;
-    if (exists == 0)
-        return QP_OK;
-    if (exists < 0 || H5Lget_info(parent, name, &link, H5P_DEFAULT) < 0)
-        return QP_FAIL_READING(error);
-    if (link.type != H5L_TYPE_HARD)
+qp_status qp_hdf5_follow(hid_t parent, const char *name, H5L_type_t link, hid_t *out,
+                         qp_error *error) {
+    if (link != H5L_TYPE_HARD)
         return QP_FAIL(error, QP_ERROR_FORMAT,
                        QP_NAME " is a soft or external link, which qplanes does not follow", name);
     *out = H5Oopen(parent, name, H5P_DEFAULT);
@@ -226,9 +233,12 @@ qp_status qp_hdf5_open_optional(hid_t parent, const char *name, hid_t *out, qp_e
 
 qp_status qp_hdf5_open(hid_t parent, const char *name, H5I_type_t kind, hid_t *out,
                        qp_error *error) {
-    QP_TRY(qp_hdf5_open_optional(parent, name, out, error));
-    if (!*out || H5Iget_type(*out) != kind)
-        return QP_FAIL_DAMAGED(error, "the %s " QP_NAME " is missing",
+    H5L_info_t link;
+    bool found = H5Lget_info(parent, name, &link, H5P_DEFAULT) >= 0;
+    if (found)
+        QP_TRY(qp_hdf5_follow(parent, name, link.type, out, error));
+    if (!found || H5Iget_type(*out) != kind)
+        return QP_FAIL_DAMAGED(error, "the %s " QP_NAME " is missing or unreadable",
                                kind == H5I_GROUP ? "group" : "dataset", name);
     return QP_OK;
 }

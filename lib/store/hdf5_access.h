@@ -47,13 +47,15 @@ void qp_container_abandon(qp_container *container);
 
 /* These are called inside QP_ENTER_HDF5. A handle under 0 is a failure. */
 
+/* Shared, and never to be closed. */
 hid_t qp_hdf5_type(qp_dtype dtype);
 hid_t qp_hdf5_text_type(size_t length);
 /* For a new link with a UTF-8 name. */
 hid_t qp_hdf5_link_properties(void);
 qp_status qp_hdf5_create_group(hid_t parent, const char *name, hid_t *out, qp_error *error);
-/* Follows only a hard link, to a group or dataset. `*out` is 0 if the name is absent. */
-qp_status qp_hdf5_open_optional(hid_t parent, const char *name, hid_t *out, qp_error *error);
+/* Both follow only a hard link. */
+qp_status qp_hdf5_follow(hid_t parent, const char *name, H5L_type_t link, hid_t *out,
+                         qp_error *error);
 qp_status qp_hdf5_open(hid_t parent, const char *name, H5I_type_t kind, hid_t *out,
                        qp_error *error);
 

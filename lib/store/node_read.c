@@ -7,15 +7,17 @@ enum { LEAST_BLOCK_SIZE = 512, GREATEST_BLOCK_SIZE = 1 << 24 };
 
 typedef struct {
     bool present[QP_MEMBER_END];
+    H5L_type_t links[QP_MEMBER_END];
     qp_error *error;
 } member_list;
 
 static herr_t note_member(hid_t group, const char *name, const H5L_info_t *link, void *context) {
-    (void)group, (void)link;
+    (void)group;
     member_list *found = context;
     for (qp_member member = 0; member < QP_MEMBER_END; member++)
         if (strcmp(name, qp_member_names[member]) == 0) {
             found->present[member] = true;
+            found->links[member] = link->type;
             return 0;
         }
     return strcmp(name, QP_CHECKSUMS_NAME) != 0 && !qp_is_extension(name) &&
@@ -107,13 +109,13 @@ static qp_status open_group(const qp_container *container, hid_t group, bool is_
                             qp_stored_node **out, qp_error *error);
 
 static qp_status open_member(qp_stored_node *stored, const qp_container *container, hid_t group,
-                             qp_member member, bool is_nested, qp_error *error) {
+                             qp_member member, H5L_type_t link, bool is_nested, qp_error *error) {
     qp_dtype dtype = member == QP_MEMBER_PLANES ? QP_UINT8
                      : member == QP_MEMBER_DATA ? stored->header.source_dtype
                                                 : QP_NO_DTYPE;
     qp_dataset_spec spec = qp_member_spec(&stored->header, member, dtype);
     qp_dataset *dataset = &stored->datasets[member];
-    QP_TRY(qp_hdf5_open_optional(group, qp_member_names[member], &dataset->handle, error));
+    QP_TRY(qp_hdf5_follow(group, qp_member_names[member], link, &dataset->handle, error));
     bool may_nest = !is_nested && member >= QP_MEMBER_SCALE && member <= QP_MEMBER_OFFSET;
     if (may_nest && H5Iget_type(dataset->handle) == H5I_GROUP) {
         QP_TRY(open_group(container, dataset->handle, true, &stored->groups[member], error));
@@ -161,7 +163,7 @@ static qp_status read_structure(qp_stored_node *stored, const qp_container *cont
     QP_TRY(parse_header(&stored->node.attributes, found.present, &stored->header, error));
     for (qp_member member = 0; member < QP_MEMBER_END; member++)
         if (found.present[member])
-            QP_TRY_IN(open_member(stored, container, group, member, is_nested, error), error, "%s",
+            QP_TRY_IN(open_member(stored, container, group, member, found.links[member], is_nested, error), error, "%s",
                       qp_member_names[member]);
     return QP_OK;
 }
