@@ -24,3 +24,5 @@ endif()
 
 add_executable(bench_kernels bench/kernels.c)
 target_link_libraries(bench_kernels PRIVATE qplanes)
+add_executable(fingerprint extended/fingerprint.c)
+target_link_libraries(fingerprint PRIVATE qplanes)

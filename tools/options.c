@@ -1,6 +1,7 @@
 /* The command line. */
 #include "command.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
 
@@ -75,7 +76,7 @@ static const struct {
     {OPTION_HELP, "help", NULL, "show this help", NULL},
 };
 
-enum { OPTION_COUNT = sizeof options / sizeof options[0], FIRST_CODE = 256 };
+enum { OPTION_COUNT = sizeof options / sizeof options[0], OPERAND = 1, FIRST_CODE = 256 };
 
 static bool accepts(const subcommand *command, int position) {
     return options[position].flag & (command->options | OPTION_HELP);
@@ -92,6 +93,15 @@ void print_help(const subcommand *command) {
         }
 }
 
+/* A slice such as -1 is an operand, not an option. */
+static int next_word(int count, char **words, const struct option *accepted) {
+    if (optind < count && words[optind][0] == '-' && isdigit((unsigned char)words[optind][1])) {
+        optarg = words[optind++];
+        return OPERAND;
+    }
+    return getopt_long(count, words, "-:h", accepted, NULL);
+}
+
 int parse_arguments(const subcommand *command, int count, char **words, invocation *out) {
     *out = (invocation){.quantize.size = sizeof out->quantize,
                         .rules = calloc(count, sizeof(qp_rule))};
@@ -102,7 +112,13 @@ int parse_arguments(const subcommand *command, int count, char **words, invocati
         if (accepts(command, i))
             accepted[used++] =
                 (struct option){options[i].name, options[i].parse != NULL, NULL, FIRST_CODE + i};
-    for (int code; (code = getopt_long(count, words, ":h", accepted, NULL)) != -1;) {
+    /* Operands gather in place, over words that getopt has passed. */
+    out->operands = words + 1;
+    for (int code; (code = next_word(count, words, accepted)) != -1;) {
+        if (code == OPERAND) {
+            out->operands[out->operand_count++] = optarg;
+            continue;
+        }
         if (code == ':' || code == '?')
             return report_misuse("%s '%s'; see `qplanes %s --help`",
                                  code == ':' ? "a value must follow" : "there is no option",
@@ -116,8 +132,8 @@ int parse_arguments(const subcommand *command, int count, char **words, invocati
                                  options[position].help);
     }
     out->quantize.symmetric = out->given & OPTION_SYMMETRIC;
-    out->operands = words + optind;
-    out->operand_count = count - optind;
+    while (optind < count)
+        out->operands[out->operand_count++] = words[optind++];
     if (!(out->given & OPTION_HELP) && (out->operand_count < command->least_operands ||
                                         out->operand_count > command->most_operands))
         return report_misuse("usage: qplanes %s %s [OPTION]...", command->name, command->operands);

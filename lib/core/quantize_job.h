@@ -12,8 +12,8 @@ enum {
     QP_SHORT_GROUP = 256,
     QP_MAX_LEVELS = 1 << QP_MAX_LEVEL_BITS,
     /* Octave k holds the scales from 2^(k + QP_LOWEST_OCTAVE) to twice that: all of float32. */
-    QP_LOWEST_OCTAVE = -149,
-    QP_OCTAVES = 277
+    QP_LOWEST_OCTAVE = -150,
+    QP_OCTAVES = 278
 };
 
 /* The bit patterns of a tensor's distinct values. It has room for both zeros. */

@@ -93,27 +93,29 @@ typedef struct {
 } NAMED(tile);
 
 /* The last vector may run past `count`. */
-QP_INLINE void NAMED(decode_run)(const NAMED(tile) *tile, level_form form, int at, int count, int group,
-                                 real *restrict out) {
+QP_INLINE void NAMED(decode_run)(const NAMED(tile) * tile, level_form form, int at, int count,
+                                 int group, real *restrict out) {
     real scale = tile->params[QP_SCALE][group], bias = tile->params[QP_BIAS][group];
     real offset = tile->params[QP_OFFSET][group], limit = tile->limit;
     for (int i = 0; i < count; i += VECTOR_BYTES / sizeof(real)) {
         vreal level = form == REALS ? (vreal)vbyte_load(tile->levels + at + i)
                                     : NAMED(load_codes)(tile->bytes + at + i, form == SIGNED_BYTES);
-        vreal value = form == SMALL_BYTES ? QP_DECODE_WITHOUT_OFFSET(level, scale, bias)
-                                          : NAMED(saturate)(QP_DECODE(level, scale, bias, offset), limit);
+        vreal value = form == SMALL_BYTES
+                          ? QP_DECODE_WITHOUT_OFFSET(level, scale, bias)
+                          : NAMED(saturate)(QP_DECODE(level, scale, bias, offset), limit);
         vbyte_store(out + i, (vbyte)value);
     }
 }
 
 /* Each run overwrites what the one before it wrote past its end. */
-QP_INLINE void NAMED(decode_step)(const NAMED(tile) *tile, level_form form, int first, int count,
+QP_INLINE void NAMED(decode_step)(const NAMED(tile) * tile, level_form form, int first, int count,
                                   group_walk *walk, real *out) {
     for (int done = 0; done < count;) {
         int usual = (int)qp_min(walk->left_in_row, count - done) / USUAL_GROUP;
         if (usual && walk->size == USUAL_GROUP && walk->left_in_group == USUAL_GROUP) {
             for (int i = 0; i < usual; i++, done += USUAL_GROUP)
-                NAMED(decode_run)(tile, form, first + done, USUAL_GROUP, walk->passed + i, out + done);
+                NAMED(decode_run)
+            (tile, form, first + done, USUAL_GROUP, walk->passed + i, out + done);
             walk_on(walk, (int64_t)usual * USUAL_GROUP, usual);
         } else {
             int length = (int)qp_min(walk->left_in_group, count - done);
@@ -124,7 +126,7 @@ QP_INLINE void NAMED(decode_step)(const NAMED(tile) *tile, level_form form, int 
     }
 }
 
-QP_INLINE void NAMED(decode_steps)(const NAMED(tile) *tile, level_form form, int count,
+QP_INLINE void NAMED(decode_steps)(const NAMED(tile) * tile, level_form form, int count,
                                    group_walk *walk, value_sink *sink) {
     group_walk local = *walk;
     for (int first = 0; first < count; first += STEP) {
@@ -136,13 +138,15 @@ QP_INLINE void NAMED(decode_steps)(const NAMED(tile) *tile, level_form form, int
     *walk = local;
 }
 
-static level_form NAMED(choose_form)(const qp_tensor *tensor, const NAMED(tile) *tile, int group_count) {
+static level_form NAMED(choose_form)(const qp_tensor *tensor, const NAMED(tile) * tile,
+                                     int group_count) {
     qp_code_type type = tensor->planes.type;
     if (type.bits > 8 || tensor->levels.storage || tensor->dropped)
         return REALS;
     if (type.is_signed)
         return SIGNED_BYTES;
-    int large = qp_is_per_group(&tensor->params[QP_OFFSET]) || tensor->params[QP_OFFSET].scalar != 0;
+    int large =
+        qp_is_per_group(&tensor->params[QP_OFFSET]) || tensor->params[QP_OFFSET].scalar != 0;
     real top = (real)(1 << type.bits), limit = tile->limit;
     for (int i = 0; i < group_count; i++) {
         real scale = tile->params[QP_SCALE][i], bias = tile->params[QP_BIAS][i];
@@ -151,7 +155,7 @@ static level_form NAMED(choose_form)(const qp_tensor *tensor, const NAMED(tile) 
     return large ? UNSIGNED_BYTES : SMALL_BYTES;
 }
 
-static void NAMED(decode_tile)(const qp_tensor *tensor, NAMED(tile) *tile, level_form form,
+static void NAMED(decode_tile)(const qp_tensor *tensor, NAMED(tile) * tile, level_form form,
                                int64_t first, int count, group_walk *walk, value_sink *sink) {
     qp_planes codes = qp_planes_from(tensor->planes, first);
     if (form == REALS) {

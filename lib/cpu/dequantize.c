@@ -86,7 +86,8 @@ static void dequantize_task(void *context, int64_t begin, int64_t end) {
     const dequantize_job *job = context;
     value_sink sink = job->sink;
     sink.out += begin * sink.size;
-    (sink.dtype == QP_FLOAT64 ? decode_double : decode_float)(job->tensor, job->first + begin, end - begin, sink);
+    (sink.dtype == QP_FLOAT64 ? decode_double : decode_float)(job->tensor, job->first + begin,
+                                                              end - begin, sink);
     vbyte_fence();
 }
 

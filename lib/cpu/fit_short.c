@@ -53,7 +53,8 @@ static void load_batch(const qp_quantize_job *job, int64_t begin, int64_t end, g
 QP_INLINE bool load_lanes(const group_batch *batch, int first, int length, fit_groups *groups,
                           vfloat *factor) {
     vint lengths = (vint)vbyte_load(batch->lengths + first);
-    prefetch(batch->next_values + batch->starts[first] * batch->element_size, batch->element_size * LANES * length);
+    prefetch(batch->next_values + batch->starts[first] * batch->element_size,
+             batch->element_size * LANES * length);
     value_range range = range_start();
     vfloat padding = {0};
     for (int column = 0; column < length; column += LANES) {

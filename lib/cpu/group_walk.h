@@ -21,7 +21,8 @@ QP_INLINE void walk_on(group_walk *walk, int64_t elements, int groups) {
     walk->left_in_row -= elements;
     if (!walk->left_in_row)
         walk->left_in_row = walk->columns;
-    walk->left_in_group = groups ? qp_min(walk->size, walk->left_in_row) : walk->left_in_group - elements;
+    walk->left_in_group =
+        groups ? qp_min(walk->size, walk->left_in_row) : walk->left_in_group - elements;
     walk->passed += groups;
 }
 

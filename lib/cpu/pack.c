@@ -2,7 +2,8 @@
 #include "cpu/cpu.h"
 
 /* Whole bytes, at least a vector's worth. The last vector overlaps the one before it. */
-QP_INLINE void pack_vectors(const uint8_t *codes, int count, uint8_t *planes, int64_t stride, int bits) {
+QP_INLINE void pack_vectors(const uint8_t *codes, int count, uint8_t *planes, int64_t stride,
+                            int bits) {
     size_t last = count - VECTOR_BYTES;
     for (size_t at = 0; at < last; at += VECTOR_BYTES)
         vbyte_to_planes(vbyte_load(codes + at), bits, planes + at / 8, stride);

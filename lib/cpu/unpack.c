@@ -46,7 +46,7 @@ void cpu_unpack_bytes(qp_planes codes, int64_t count, uint8_t *out) {
 }
 
 QP_INLINE void widen_bytes(const uint8_t *restrict bytes, bool is_signed, int count,
-                              void *restrict out, size_t size) {
+                           void *restrict out, size_t size) {
     if (is_signed)
         for (int i = 0; i < count; i++)
             store_element(out, i, size, (int8_t)bytes[i]);
@@ -56,7 +56,8 @@ QP_INLINE void widen_bytes(const uint8_t *restrict bytes, bool is_signed, int co
 }
 
 /* Joins `size` tiles of bytes, least significant first, into elements. */
-QP_INLINE void join_bytes(uint8_t (*restrict bytes)[TILE], int count, void *restrict out, size_t size) {
+QP_INLINE void join_bytes(uint8_t (*restrict bytes)[TILE], int count, void *restrict out,
+                          size_t size) {
     for (int i = 0; i < count; i++)
 #pragma GCC unroll 8
         for (size_t byte = 0; byte < size; byte++)
@@ -67,8 +68,9 @@ void cpu_unpack_tile(qp_planes codes, int count, size_t size, void *out) {
     CACHE_ALIGNED uint8_t bytes[sizeof(uint64_t)][TILE];
     size_t used = qp_min(qp_divide_up(codes.type.bits, 8), (int64_t)size);
     for (int byte = 0; byte < (int)used; byte++)
-        cpu_unpack_bytes(qp_planes_select(codes, byte * 8, (int)qp_min(codes.type.bits - byte * 8, 8)),
-                         count, size == 1 ? out : bytes[byte]);
+        cpu_unpack_bytes(
+            qp_planes_select(codes, byte * 8, (int)qp_min(codes.type.bits - byte * 8, 8)), count,
+            size == 1 ? out : bytes[byte]);
     if (size == 1)
         return;
     if (used == 1) {
@@ -91,7 +93,8 @@ static void unpack_task(void *context, int64_t begin, int64_t end) {
     const unpack_job *job = context;
     CACHE_ALIGNED uint64_t tile[TILE];
     for (int64_t first = begin; first < end;) {
-        int count = job->stream ? tile_to_line(job->out + first * job->size, job->size, end - first) : tile_to_byte(job->codes, first, end);
+        int count = job->stream ? tile_to_line(job->out + first * job->size, job->size, end - first)
+                                : tile_to_byte(job->codes, first, end);
         char *out = job->out + first * job->size;
         cpu_unpack_tile(qp_planes_from(job->codes, first), count, job->size,
                         job->stream ? (void *)tile : out);

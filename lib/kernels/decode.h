@@ -7,7 +7,8 @@
 #define QP_ABSENT_TERM (-0.0)
 
 #define QP_DECODE_WITHOUT_OFFSET(level, scale, bias) ((scale) * ((level) + (bias)))
-#define QP_DECODE(level, scale, bias, offset) (QP_DECODE_WITHOUT_OFFSET(level, scale, bias) + (offset))
+#define QP_DECODE(level, scale, bias, offset)                                                      \
+    (QP_DECODE_WITHOUT_OFFSET(level, scale, bias) + (offset))
 
 /* The middle of the `span` = 2^dropped codes that a code stands for. */
 #define QP_DROPPED_LEVEL(code, span) ((code) * (span) + ((span)-1) / 2)

@@ -50,7 +50,9 @@ static inline void fit_consider(const fit_groups *groups, vfloat scale, vint lev
     vfloat bias = fit_bias(groups, scale, centre), inverse = 1 / scale;
     vfloat error = fit_measure(groups, inverse, groups->mean * inverse - bias).squares;
     error *= scale * scale;
-    vint better = error < best->error;
+    /* Beside a gap in the grid, a level can be so far off that its error cannot be measured. */
+    vfloat ratio = scale / groups->covering_scale;
+    vint better = (error < best->error) & (ratio < 4) & (ratio > 0x1p-8F);
     best->scale = vfloat_select(better, scale, best->scale);
     best->bias = vfloat_select(better, bias, best->bias);
     best->error = vfloat_select(better, error, best->error);
@@ -80,6 +82,7 @@ static inline fit_result fit_search(fit_groups *groups, const qp_quantize_job *j
     vint level = grid ? fit_level_above(groups, grid, covering) : best.level;
     vfloat scale = grid ? fit_level_scale(groups, grid, &level)
                         : fit_float_scale(groups, job->dtype, covering);
+    groups->covering_scale = scale;
     fit_consider(groups, scale, level, fit_middle(groups, scale), &best);
     if (grid) {
         vint below = fit_level_above(groups, grid, guess.scale) - 1;

@@ -99,7 +99,8 @@ QP_INLINE vfloat screen_load(const fit_groups *groups, vfloat unit, vshort *pair
 }
 
 /* Under each trim, a value's code is (value - start) * gain / 2^16, rounded down. */
-QP_INLINE void screen_trials(float top_code, const fit_effort *effort, int32_t *starts, int32_t *gains) {
+QP_INLINE void screen_trials(float top_code, const fit_effort *effort, int32_t *starts,
+                             int32_t *gains) {
     float code_step = SCREEN_RANGE / top_code;
     float stride = (effort->most_trim - effort->least_trim) / (TRIMS - 1);
     for (int trial = 0; trial < TRIMS * TRIMS; trial++) {
@@ -112,7 +113,8 @@ QP_INLINE void screen_trials(float top_code, const fit_effort *effort, int32_t *
     }
 }
 
-QP_INLINE void fit_screen_trims(const fit_groups *groups, const fit_effort *effort, fit_guess *best) {
+QP_INLINE void fit_screen_trims(const fit_groups *groups, const fit_effort *effort,
+                                fit_guess *best) {
     vfloat unit = groups->covering_scale * (groups->top_code / SCREEN_RANGE);
     vshort pairs[QP_SHORT_GROUP / 2];
     vfloat mean = screen_load(groups, unit, pairs), share = 1 / groups->count;
@@ -123,7 +125,8 @@ QP_INLINE void fit_screen_trims(const fit_groups *groups, const fit_effort *effo
         vshort code_sums = {0};
         vint squares = {0}, products = {0};
         for (int i = 0; 2 * i < groups->length; i++) {
-            vshort scaled = vshort_multiply_high(pairs[i] - (int16_t)starts[trial], (int16_t)gains[trial]);
+            vshort scaled =
+                vshort_multiply_high(pairs[i] - (int16_t)starts[trial], (int16_t)gains[trial]);
             vshort codes = vshort_clamp(scaled, (int16_t)groups->top_code);
             code_sums += codes;
             squares += vshort_dot_pairs(codes, codes);
@@ -145,7 +148,8 @@ QP_INLINE void fit_screen_trims(const fit_groups *groups, const fit_effort *effo
 /* Screens the groups whose bias is nearly free, and fits the others under their limits. */
 QP_INLINE void fit_short(const fit_groups *groups, qp_code_type type, const fit_effort *effort,
                          fit_guess *best) {
-    vint is_free = ~(groups->has_zero | (groups->low == 0) | (groups->high == 0));
+    vint is_free = ~(groups->has_zero | (groups->low == 0) | (groups->high == 0) |
+                     (groups->low == groups->high));
     if (type.is_signed || type.bits > MAX_SCREENED_BITS)
         is_free = (vint){0};
     fit_guess screened = *best;
@@ -154,8 +158,7 @@ QP_INLINE void fit_short(const fit_groups *groups, qp_code_type type, const fit_
     if (vint_any(~is_free)) {
         vfloat step = groups->covering_scale, trim = step * effort->least_trim;
         fit_trims(groups, groups->low + trim, groups->high - trim,
-                  step * ((effort->most_trim - effort->least_trim) / (TRIMS - 1)),
-                  TRIMS, best);
+                  step * ((effort->most_trim - effort->least_trim) / (TRIMS - 1)), TRIMS, best);
         fit_improve(groups, best->scale, best->centre, best);
     }
     best->scale = vfloat_select(is_free, screened.scale, best->scale);

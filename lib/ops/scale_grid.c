@@ -32,6 +32,12 @@ static double gain_of_one_more(double weight, int levels) {
     return loss(weight, levels) - loss(weight, levels + 1);
 }
 
+/* A subnormal level that rounded down would clip the groups that it is meant to cover. */
+static float round_up(double value) {
+    float nearest = (float)value;
+    return nearest < value ? nextafterf(nearest, INFINITY) : nearest;
+}
+
 static void fill_levels(qp_scale_grid *grid) {
     int next = 1;
     for (int octave = 0; octave < QP_OCTAVES; octave++) {
@@ -39,7 +45,7 @@ static void fill_levels(qp_scale_grid *grid) {
         double bottom = count ? ldexp(1, octave + QP_LOWEST_OCTAVE) : 0;
         grid->first[octave] = next;
         for (int i = 1; i <= count; i++)
-            grid->levels[next++] = (float)(bottom + bottom * i / count);
+            grid->levels[next++] = round_up(bottom + bottom * i / count);
     }
     for (; next < QP_MAX_LEVELS; next++)
         grid->levels[next] = 1;

@@ -163,8 +163,9 @@ static qp_status read_structure(qp_stored_node *stored, const qp_container *cont
     QP_TRY(parse_header(&stored->node.attributes, found.present, &stored->header, error));
     for (qp_member member = 0; member < QP_MEMBER_END; member++)
         if (found.present[member])
-            QP_TRY_IN(open_member(stored, container, group, member, found.links[member], is_nested, error), error, "%s",
-                      qp_member_names[member]);
+            QP_TRY_IN(open_member(stored, container, group, member, found.links[member], is_nested,
+                                  error),
+                      error, "%s", qp_member_names[member]);
     return QP_OK;
 }
 

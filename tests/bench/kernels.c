@@ -121,7 +121,8 @@ static void run_once(const workload *work, const qp_array *array, qp_tensor *ten
 static double measure(const workload *work, int64_t rows, void *values) {
     int64_t size = (int64_t)qp_dtype_size(work->dtype), skipped = work->twist == OFFSET;
     int64_t shape[] = {rows + skipped, COLUMNS}, transposed[] = {size, size * rows};
-    qp_array array = {values, work->dtype, 2, shape, work->twist == TRANSPOSED ? transposed : NULL, false};
+    qp_array array = {values, work->dtype, 2, shape, work->twist == TRANSPOSED ? transposed : NULL,
+                      false};
     qp_tensor *whole = encode(work, &array), *view;
     check(work->twist == TOP_PLANES ? qp_tensor_top_planes(whole, work->bits / 2, &view, &error)
                                     : qp_tensor_slice(whole, skipped, shape[0], &view, &error));
@@ -148,10 +149,12 @@ int main(int count, char **words) {
     if (!values)
         return EXIT_FAILURE;
     madvise(values, nbytes, MADV_HUGEPAGE);
-    printf("%s, %d threads; rows of %d\n%-42s", qp_instruction_set(), qp_thread_count(), COLUMNS, "rows");
+    printf("%s, %d threads; rows of %d\n%-42s", qp_instruction_set(), qp_thread_count(), COLUMNS,
+           "rows");
     for (size_t i = 0; i < sizeof row_counts / sizeof row_counts[0]; i++)
         printf("%8d", (int)row_counts[i]);
-    for (const workload *work = workloads; work < workloads + sizeof workloads / sizeof *work; work++) {
+    for (const workload *work = workloads; work < workloads + sizeof workloads / sizeof *work;
+         work++) {
         if (count > 1 && !strstr(work->name, words[1]))
             continue;
         fill(work, elements, values);

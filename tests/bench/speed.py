@@ -14,13 +14,14 @@ from pathlib import Path
 
 os.environ.setdefault("QPLANES_THREADS", "2")
 
-import ggml
 import h5py
 import hdf5plugin
 import numpy as np
-import qplanes as qp
 import safetensors.numpy
 import torch
+
+import ggml
+import qplanes as qp
 
 POOL = ThreadPoolExecutor(2)
 RANDOM = np.random.default_rng(0)

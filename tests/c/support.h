@@ -14,7 +14,10 @@
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define TEST(name) static void name(__attribute__((unused)) void **state)
-#define SHAPE(...) (int)COUNT(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__}
+#define SHAPE(...)                                                                                 \
+    (int)COUNT(((int64_t[]){__VA_ARGS__})), (int64_t[]) {                                          \
+        __VA_ARGS__                                                                                \
+    }
 #define ARRAY(values, dtype, ...) (&(qp_array){values, dtype, SHAPE(__VA_ARGS__), NULL, false})
 
 static qp_error error;

@@ -17,11 +17,13 @@ static float *random_floats(int64_t count) {
     return values;
 }
 
-#define FLOATS(values, ...) ((qp_param){.kind = QP_PARAM_ARRAY, .array = *ARRAY(values, QP_FLOAT32, __VA_ARGS__)})
+#define FLOATS(values, ...)                                                                        \
+    ((qp_param){.kind = QP_PARAM_ARRAY, .array = *ARRAY(values, QP_FLOAT32, __VA_ARGS__)})
 
 /* Replaces the scales by those of a 6-bit tensor. */
 static qp_tensor *nest(float *scales, int64_t rows, int64_t groups) {
-    qp_quantize_options options = QP_OPTIONS(qp_quantize_options, .bits = 6, .group_size = QP_GROUP_TENSOR);
+    qp_quantize_options options =
+        QP_OPTIONS(qp_quantize_options, .bits = 6, .group_size = QP_GROUP_TENSOR);
     qp_tensor *nested;
     assert_ok(qp_quantize(ARRAY(scales, QP_FLOAT32, rows, groups), &options, &nested, &error));
     assert_ok(qp_dequantize(nested, 0, rows * groups, QP_FLOAT32, scales, &error));
@@ -56,7 +58,8 @@ static void check_layout(layout form) {
     options.offset.kind = form.has_offset ? QP_PARAM_ARRAY : QP_PARAM_ABSENT;
     if (nested)
         options.scale = (qp_param){.kind = QP_PARAM_TENSOR, .tensor = nested};
-    assert_ok(qp_from_codes(ARRAY(codes, QP_INT64, form.rows, form.columns), &options, &whole, &error));
+    assert_ok(
+        qp_from_codes(ARRAY(codes, QP_INT64, form.rows, form.columns), &options, &whole, &error));
     assert_ok(qp_tensor_top_planes(whole, form.bits - form.dropped, &tensor, &error));
 
     int64_t first = (int64_t)(random_bits() % 40 % size), count = size - first;
@@ -66,9 +69,12 @@ static void check_layout(layout form) {
     assert_ok(qp_dequantize(tensor, first, count, QP_FLOAT64, doubles, &error));
     for (int64_t i = first; i < size; i++) {
         int64_t g = i / form.columns * groups + i % form.columns / form.group_size;
-        if (singles[i - first] != single_value(&form, codes[i], levels, scales[g], biases[g], offsets[g]) ||
-            doubles[i - first] != double_value(&form, codes[i], levels, scales[g], biases[g], offsets[g]))
-            fail_msg("element %lld, %d bits, groups of %lld", (long long)i, form.bits, (long long)form.group_size);
+        if (singles[i - first] !=
+                single_value(&form, codes[i], levels, scales[g], biases[g], offsets[g]) ||
+            doubles[i - first] !=
+                double_value(&form, codes[i], levels, scales[g], biases[g], offsets[g]))
+            fail_msg("element %lld, %d bits, groups of %lld", (long long)i, form.bits,
+                     (long long)form.group_size);
     }
     qp_tensor_free(tensor);
     qp_tensor_free(whole);
@@ -79,13 +85,16 @@ static void check_layout(layout form) {
 }
 
 TEST(every_form_follows_the_rule) {
-    static const int64_t columns[] = {1, 27, 64, 147, 1857, 5000}, sizes[] = {1, 5, 32, 32, 100, 4099};
+    static const int64_t columns[] = {1, 27, 64, 147, 1857, 5000},
+                         sizes[] = {1, 5, 32, 32, 100, 4099};
     for (int round = 0; round < 400; round++) {
         uint64_t choices = random_bits();
         layout form = {.rows = 1 + round % 7,
                        .columns = columns[random_bits() % COUNT(columns)],
                        .group_size = sizes[random_bits() % COUNT(sizes)],
-                       .bits = 1 + (int)(random_bits() % (round % 4 ? 8 : round % 8 ? 16 : 63)),
+                       .bits = 1 + (int)(random_bits() % (round % 4   ? 8
+                                                          : round % 8 ? 16
+                                                                      : 63)),
                        .is_signed = choices & 1,
                        .has_offset = choices & 2,
                        .nested_scale = choices & 4};
@@ -96,11 +105,13 @@ TEST(every_form_follows_the_rule) {
 }
 
 TEST(threads_and_streaming_leave_no_seams) {
-    check_layout((layout){.rows = 2300, .columns = 1857, .group_size = 32, .bits = 4, .nested_scale = true});
+    check_layout(
+        (layout){.rows = 2300, .columns = 1857, .group_size = 32, .bits = 4, .nested_scale = true});
 }
 
 static qp_tensor *scaled(const int32_t *codes, int64_t count, double scale) {
-    qp_codes_options options = QP_OPTIONS(qp_codes_options, .scale = {QP_PARAM_SCALAR, scale, {0}, NULL});
+    qp_codes_options options =
+        QP_OPTIONS(qp_codes_options, .scale = {QP_PARAM_SCALAR, scale, {0}, NULL});
     qp_tensor *tensor;
     assert_ok(qp_from_codes(ARRAY(codes, QP_INT32, count), &options, &tensor, &error));
     return tensor;
@@ -118,7 +129,8 @@ TEST(half_floats_round_to_nearest_even) {
             assert_ok(qp_dequantize(tensor, 0, LENGTH, dtype, halves, &error));
             for (int i = 2; i < LENGTH; i++) {
                 double exact = ldexp(codes[i], exponent);
-                int last_place = dtype == QP_BFLOAT16 ? ilogb(exact) - 7 : (int)fmax(ilogb(exact) - 10, -24);
+                int last_place =
+                    dtype == QP_BFLOAT16 ? ilogb(exact) - 7 : (int)fmax(ilogb(exact) - 10, -24);
                 assert_true(qp_float_value(dtype, &halves[i]) ==
                             ldexp(nearbyint(ldexp(exact, -last_place)), last_place));
             }
@@ -129,7 +141,10 @@ TEST(half_floats_round_to_nearest_even) {
 }
 
 TEST(results_saturate_and_keep_minus_zero) {
-    const double limits[] = {[QP_FLOAT16] = 65504, [QP_BFLOAT16] = 0x1.fep127, [QP_FLOAT32] = FLT_MAX, [QP_FLOAT64] = DBL_MAX};
+    const double limits[] = {[QP_FLOAT16] = 65504,
+                             [QP_BFLOAT16] = 0x1.fep127,
+                             [QP_FLOAT32] = FLT_MAX,
+                             [QP_FLOAT64] = DBL_MAX};
     for (int32_t last = -9; last <= 9; last += 18) {
         qp_tensor *tensor = scaled((int32_t[]){0, 9, last}, 3, -1e308);
         for (qp_dtype dtype = QP_FLOAT16; dtype <= QP_FLOAT64; dtype++) {

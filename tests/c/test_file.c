@@ -54,7 +54,8 @@ TEST(everything_comes_back_with_each_compression) {
     for (qp_compression compression = 0; compression <= QP_COMPRESS_NONE; compression++) {
         qp_writer *writer = new_writer(compression);
         assert_ok(qp_writer_add_tensor(writer, "a/b", view, &error));
-        assert_ok(qp_writer_add_array(writer, "", ARRAY(weights, QP_FLOAT32, 3, 100, COLUMNS), &error));
+        assert_ok(
+            qp_writer_add_array(writer, "", ARRAY(weights, QP_FLOAT32, 3, 100, COLUMNS), &error));
         assert_ok(qp_writer_add_tie(writer, "a", "a/b", &error));
         assert_ok(qp_writer_add_bytes(writer, QP_METADATA, "a", "x\0y", 3, &error));
         assert_ok(qp_writer_add_bytes(writer, QP_FILES, "empty", NULL, 0, &error));
@@ -90,12 +91,16 @@ TEST(a_refused_entry_leaves_the_writer_usable) {
     qp_writer *writer = new_writer(QP_COMPRESS_AUTO);
     const qp_array *one = ARRAY(weights, QP_FLOAT32, 1);
     assert_ok(qp_writer_add_array(writer, "a", one, &error));
-    assert_fails(qp_writer_add_array(writer, "a", one, &error), QP_ERROR_ARGUMENT, "model.h5: tensor 'a': the name is used twice");
-    static const char *const not_utf8[] = {"\xff", "\xc3", "\xc0\x80", "\xed\xa0\x80", "\xf4\x90\x80\x80"};
+    assert_fails(qp_writer_add_array(writer, "a", one, &error), QP_ERROR_ARGUMENT,
+                 "model.h5: tensor 'a': the name is used twice");
+    static const char *const not_utf8[] = {"\xff", "\xc3", "\xc0\x80", "\xed\xa0\x80",
+                                           "\xf4\x90\x80\x80"};
     for (size_t i = 0; i < COUNT(not_utf8); i++)
-        assert_fails(qp_writer_add_array(writer, not_utf8[i], one, &error), QP_ERROR_ARGUMENT, "UTF-8");
+        assert_fails(qp_writer_add_array(writer, not_utf8[i], one, &error), QP_ERROR_ARGUMENT,
+                     "UTF-8");
     assert_fails(qp_writer_add_tie(writer, "b", "c", &error), QP_ERROR_NOT_FOUND, "'c'");
-    assert_fails(qp_writer_add_bytes(writer, QP_FILES, "../x", "", 0, &error), QP_ERROR_ARGUMENT, "inside a folder");
+    assert_fails(qp_writer_add_bytes(writer, QP_FILES, "../x", "", 0, &error), QP_ERROR_ARGUMENT,
+                 "inside a folder");
     qp_file *file = commit_and_open(writer);
     assert_int_equal(qp_file_count(file, QP_TENSORS), 1);
     qp_file_free(file);
@@ -106,10 +111,12 @@ TEST(a_write_that_fails_leaves_the_old_file) {
     struct rlimit usual;
     getrlimit(RLIMIT_FSIZE, &usual);
     signal(SIGXFSZ, SIG_IGN);
-    for (qp_compression compression = QP_COMPRESS_LZ4; compression <= QP_COMPRESS_NONE; compression++) {
+    for (qp_compression compression = QP_COMPRESS_LZ4; compression <= QP_COMPRESS_NONE;
+         compression++) {
         qp_writer *writer = new_writer(compression);
         setrlimit(RLIMIT_FSIZE, &(struct rlimit){100000, usual.rlim_max});
-        qp_status status = qp_writer_add_array(writer, "w", ARRAY(weights, QP_FLOAT32, SIZE), &error);
+        qp_status status =
+            qp_writer_add_array(writer, "w", ARRAY(weights, QP_FLOAT32, SIZE), &error);
         setrlimit(RLIMIT_FSIZE, &usual);
         assert_fails(status, QP_ERROR_SYSTEM, "File too large");
         assert_fails(qp_writer_commit(writer, &error), QP_ERROR_ARGUMENT, "a write has failed");
@@ -142,10 +149,11 @@ TEST(a_model_is_quantized_exported_and_read_again) {
     qp_source *source;
     assert_ok(qp_source_from_arrays(arrays, COUNT(arrays), &source, &error));
     int calls = 0;
-    qp_model_options options = QP_OPTIONS(qp_model_options, .rules = &(qp_rule){"t*", 6}, .rule_count = 1,
-                                          .progress = {stop_at_once, &calls});
+    qp_model_options options = QP_OPTIONS(qp_model_options, .rules = &(qp_rule){"t*", 6},
+                                          .rule_count = 1, .progress = {stop_at_once, &calls});
     qp_writer *writer = new_writer(QP_COMPRESS_AUTO);
-    assert_fails(qp_quantize_model(source, &options, writer, &error), QP_ERROR_CANCELLED, "interrupted");
+    assert_fails(qp_quantize_model(source, &options, writer, &error), QP_ERROR_CANCELLED,
+                 "interrupted");
     assert_int_equal(calls, 1);
     assert_int_not_equal(qp_writer_commit(writer, &error), QP_OK);
     qp_writer_free(writer);
@@ -167,7 +175,8 @@ TEST(a_model_is_quantized_exported_and_read_again) {
     qp_source_free(source);
     file = commit_and_open(writer);
     static float decoded[SIZE];
-    assert_ok(qp_file_read(file, qp_file_entry(file, QP_TENSORS, 2), decoded, sizeof decoded, &error));
+    assert_ok(
+        qp_file_read(file, qp_file_entry(file, QP_TENSORS, 2), decoded, sizeof decoded, &error));
     for (int i = 0; i < SIZE; i++)
         assert_true(fabsf(decoded[i] - weights[i]) < 0.12F);
     qp_file_free(file);

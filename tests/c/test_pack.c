@@ -30,14 +30,16 @@ static void assert_planes(const qp_tensor *tensor, const int64_t *codes) {
 }
 
 /* Packs into a view between other codes, which must not change, and unpacks it again. */
-static void check_round_trip(qp_dtype dtype, int bits, bool is_signed, int64_t first, int64_t count) {
+static void check_round_trip(qp_dtype dtype, int bits, bool is_signed, int64_t first,
+                             int64_t count) {
     int64_t total = first + count + 9;
     int64_t *codes = random_codes(total, bits, is_signed);
     qp_tensor *tensor, *view;
     assert_ok(qp_pack(ARRAY(codes, is_signed ? QP_INT64 : QP_UINT64, total), bits,
                       is_signed ? QP_SIGNED : QP_UNSIGNED, &tensor, &error));
     bool negatives = is_signed && qp_dtype_is_signed_integer(dtype);
-    int room = dtype == QP_BOOL ? 1 : 8 * (int)qp_dtype_size(dtype) - qp_dtype_is_signed_integer(dtype);
+    int room =
+        dtype == QP_BOOL ? 1 : 8 * (int)qp_dtype_size(dtype) - qp_dtype_is_signed_integer(dtype);
     int width = (bits - is_signed < room ? bits - is_signed : room) + negatives;
     for (int64_t i = first; i < first + count; i++)
         codes[i] = width ? random_code(width, negatives) : 0;
@@ -83,10 +85,14 @@ TEST(the_narrowest_type_is_chosen) {
         qp_sign sign;
         int bits;
         bool is_signed;
-    } cases[] = {{0, 0, QP_SIGN_AUTO, 1, false},  {0, 15, QP_SIGN_AUTO, 4, false},
-                 {0, 16, QP_SIGN_AUTO, 5, false}, {-1, 0, QP_SIGN_AUTO, 1, true},
-                 {-8, 7, QP_SIGN_AUTO, 4, true},  {-8, 8, QP_SIGN_AUTO, 5, true},
-                 {-9, 0, QP_SIGN_AUTO, 5, true},  {0, 7, QP_SIGNED, 4, true},
+    } cases[] = {{0, 0, QP_SIGN_AUTO, 1, false},
+                 {0, 15, QP_SIGN_AUTO, 4, false},
+                 {0, 16, QP_SIGN_AUTO, 5, false},
+                 {-1, 0, QP_SIGN_AUTO, 1, true},
+                 {-8, 7, QP_SIGN_AUTO, 4, true},
+                 {-8, 8, QP_SIGN_AUTO, 5, true},
+                 {-9, 0, QP_SIGN_AUTO, 5, true},
+                 {0, 7, QP_SIGNED, 4, true},
                  {INT64_MIN, INT64_MAX, QP_SIGN_AUTO, 64, true}};
     for (size_t i = 0; i < COUNT(cases); i++) {
         int64_t values[] = {cases[i].low, cases[i].high};
@@ -109,12 +115,15 @@ TEST(a_misfit_anywhere_names_the_width_needed) {
     values[7] = -1;
     assert_fails(qp_pack(ARRAY(values, QP_INT8, LENGTH), 8, QP_UNSIGNED, &tensor, &error),
                  QP_ERROR_OVERFLOW, "need 6 signed");
-    assert_fails(qp_pack(ARRAY(&(uint64_t){UINT64_MAX}, QP_UINT64, 1), 0, QP_SIGNED, &tensor, &error),
-                 QP_ERROR_OVERFLOW, "need 65 signed");
-    assert_fails(qp_pack(ARRAY(values, QP_FLOAT32, 1), 4, QP_SIGNED, &tensor, &error), QP_ERROR_TYPE, "float32");
+    assert_fails(
+        qp_pack(ARRAY(&(uint64_t){UINT64_MAX}, QP_UINT64, 1), 0, QP_SIGNED, &tensor, &error),
+        QP_ERROR_OVERFLOW, "need 65 signed");
+    assert_fails(qp_pack(ARRAY(values, QP_FLOAT32, 1), 4, QP_SIGNED, &tensor, &error),
+                 QP_ERROR_TYPE, "float32");
     assert_ok(qp_pack(ARRAY(values, QP_INT8, LENGTH), 0, QP_SIGN_AUTO, &tensor, &error));
     assert_fails(qp_unpack(tensor, 7, 1, QP_UINT8, &back, &error), QP_ERROR_OVERFLOW, "signed");
-    assert_fails(qp_unpack(tensor, LENGTH, 1, QP_INT8, &back, &error), QP_ERROR_INDEX, "out of range");
+    assert_fails(qp_unpack(tensor, LENGTH, 1, QP_INT8, &back, &error), QP_ERROR_INDEX,
+                 "out of range");
     assert_int_equal(back, 5);
     qp_tensor_free(tensor);
     free(values);
@@ -122,7 +131,8 @@ TEST(a_misfit_anywhere_names_the_width_needed) {
 
 TEST(any_nonzero_byte_is_true) {
     qp_tensor *tensor;
-    assert_ok(qp_pack(ARRAY(((uint8_t[]){2, 0, 255, 1}), QP_BOOL, 4), 0, QP_SIGN_AUTO, &tensor, &error));
+    assert_ok(
+        qp_pack(ARRAY(((uint8_t[]){2, 0, 255, 1}), QP_BOOL, 4), 0, QP_SIGN_AUTO, &tensor, &error));
     assert_int_equal(qp_tensor_bits(tensor), 1);
     assert_planes(tensor, (int64_t[]){1, 0, 1, 1});
     qp_tensor_free(tensor);

@@ -7,7 +7,8 @@ static void *random_values(qp_dtype dtype, int64_t count, int zeros, double magn
     int32_t *codes = allocate(count * sizeof *codes);
     for (int64_t i = 0; i < count; i++)
         codes[i] = zeros && i % zeros == 0 ? 0 : (int32_t)(random_normal() * 0x1p20) | 1;
-    qp_codes_options options = QP_OPTIONS(qp_codes_options, .scale = {QP_PARAM_SCALAR, magnitude * 0x1p-20, {0}, NULL});
+    qp_codes_options options =
+        QP_OPTIONS(qp_codes_options, .scale = {QP_PARAM_SCALAR, magnitude * 0x1p-20, {0}, NULL});
     qp_tensor *tensor;
     void *values = allocate(count * qp_dtype_size(dtype));
     assert_ok(qp_from_codes(ARRAY(codes, QP_INT32, count), &options, &tensor, &error));
@@ -18,14 +19,16 @@ static void *random_values(qp_dtype dtype, int64_t count, int zeros, double magn
 }
 
 /* Returns the relative error, after checking it against the recorded one, and that zeros stay. */
-static double quantized_error(const qp_array *array, const qp_quantize_options *options, double magnitude) {
+static double quantized_error(const qp_array *array, const qp_quantize_options *options,
+                              double magnitude) {
     qp_tensor *tensor;
     assert_ok(qp_quantize(array, options, &tensor, &error));
     int64_t count = qp_tensor_size(tensor);
     double *decoded = allocate(count * sizeof *decoded), errors = 0, squares = 0;
     assert_ok(qp_dequantize(tensor, 0, count, QP_FLOAT64, decoded, &error));
     for (int64_t i = 0; i < count; i++) {
-        double value = qp_float_value(array->dtype, (const char *)array->data + i * qp_dtype_size(array->dtype));
+        double value = qp_float_value(array->dtype,
+                                      (const char *)array->data + i * qp_dtype_size(array->dtype));
         if (value == 0 && !(options->symmetric && options->bits == 1))
             assert_true(decoded[i] == 0);
         errors += pow(decoded[i] / magnitude - value / magnitude, 2);
@@ -50,8 +53,11 @@ TEST(every_width_type_and_grouping_is_accurate) {
             qp_dtype dtype = QP_FLOAT16 + random_bits() % 4;
             int zeros = round % 3 ? 0 : 5;
             void *values = random_values(dtype, shape[0] * shape[1], zeros, 1);
-            qp_quantize_options options = QP_OPTIONS(qp_quantize_options, .bits = bits, .group_size = sizes[i], .symmetric = round % 5 == 0);
-            double measured = quantized_error(ARRAY(values, dtype, shape[0], shape[1]), &options, 1);
+            qp_quantize_options options =
+                QP_OPTIONS(qp_quantize_options, .bits = bits, .group_size = sizes[i],
+                           .symmetric = round % 5 == 0);
+            double measured =
+                quantized_error(ARRAY(values, dtype, shape[0], shape[1]), &options, 1);
             /* Rounding to steps that span nine standard deviations gives this much. */
             assert_true(measured < fmin(0.85, 9 / sqrt(12) / ((1 << bits) - 1)));
             free(values);
@@ -62,8 +68,9 @@ TEST(the_error_does_not_depend_on_the_magnitude) {
     static const struct {
         qp_dtype dtype;
         double magnitude;
-    } cases[] = {{QP_FLOAT32, 1},      {QP_FLOAT32, FLT_MAX / 5}, {QP_FLOAT32, 0x1p-129}, {QP_BFLOAT16, 1e30},
-                 {QP_FLOAT16, 0x1p-15}, {QP_FLOAT64, DBL_MAX / 8}, {QP_FLOAT64, 1e-310},  {QP_FLOAT64, 1e-42}};
+    } cases[] = {{QP_FLOAT32, 1},      {QP_FLOAT32, FLT_MAX / 5}, {QP_FLOAT32, 0x1p-129},
+                 {QP_BFLOAT16, 1e30},  {QP_FLOAT16, 0x1p-15},     {QP_FLOAT64, DBL_MAX / 8},
+                 {QP_FLOAT64, 1e-310}, {QP_FLOAT64, 1e-42}};
     static const struct {
         int64_t group_size;
         double error;
@@ -71,8 +78,10 @@ TEST(the_error_does_not_depend_on_the_magnitude) {
     for (size_t i = 0; i < COUNT(cases); i++) {
         void *values = random_values(cases[i].dtype, 300000, 0, cases[i].magnitude);
         for (size_t g = 0; g < COUNT(groupings); g++) {
-            qp_quantize_options options = QP_OPTIONS(qp_quantize_options, .group_size = groupings[g].group_size);
-            assert_true(quantized_error(ARRAY(values, cases[i].dtype, 300, 1000), &options, cases[i].magnitude) < groupings[g].error);
+            qp_quantize_options options =
+                QP_OPTIONS(qp_quantize_options, .group_size = groupings[g].group_size);
+            assert_true(quantized_error(ARRAY(values, cases[i].dtype, 300, 1000), &options,
+                                        cases[i].magnitude) < groupings[g].error);
         }
         free(values);
     }
@@ -99,7 +108,10 @@ TEST(few_distinct_values_are_stored_exactly) {
 
 TEST(the_first_value_that_is_not_finite_is_named) {
     static const int64_t sizes[] = {32, QP_GROUP_ROW, QP_GROUP_TENSOR};
-    static const uint64_t infinities[] = {[QP_FLOAT16] = 0xfc00, [QP_BFLOAT16] = 0x7f80, [QP_FLOAT32] = 0x7f800000, [QP_FLOAT64] = 0xfff0000000000000};
+    static const uint64_t infinities[] = {[QP_FLOAT16] = 0xfc00,
+                                          [QP_BFLOAT16] = 0x7f80,
+                                          [QP_FLOAT32] = 0x7f800000,
+                                          [QP_FLOAT64] = 0xfff0000000000000};
     for (qp_dtype dtype = QP_FLOAT16; dtype <= QP_FLOAT64; dtype++)
         for (size_t i = 0; i < COUNT(sizes); i++) {
             size_t size = qp_dtype_size(dtype);
@@ -107,10 +119,12 @@ TEST(the_first_value_that_is_not_finite_is_named) {
             qp_quantize_options options = QP_OPTIONS(qp_quantize_options, .group_size = sizes[i]);
             qp_tensor *tensor;
             memcpy(values + 99899 * size, &infinities[dtype], size);
-            assert_fails(qp_quantize(ARRAY(values, dtype, 100, 999), &options, &tensor, &error), QP_ERROR_ARGUMENT, "[99, 998] is infinite");
+            assert_fails(qp_quantize(ARRAY(values, dtype, 100, 999), &options, &tensor, &error),
+                         QP_ERROR_ARGUMENT, "[99, 998] is infinite");
             memset(values + 99899 * size, 0, size);
             memset(values + 1001 * size, 0xff, size);
-            assert_fails(qp_quantize(ARRAY(values, dtype, 100, 999), &options, &tensor, &error), QP_ERROR_ARGUMENT, "[1, 2] is NaN");
+            assert_fails(qp_quantize(ARRAY(values, dtype, 100, 999), &options, &tensor, &error),
+                         QP_ERROR_ARGUMENT, "[1, 2] is NaN");
             free(values);
         }
 }
@@ -122,7 +136,8 @@ TEST(bad_options_are_refused) {
     assert_fails(qp_quantize(one, &options, &tensor, &error), QP_ERROR_ARGUMENT, "QP_OPTIONS");
     options = (qp_quantize_options)QP_OPTIONS(qp_quantize_options, .bits = 17);
     assert_fails(qp_quantize(one, &options, &tensor, &error), QP_ERROR_ARGUMENT, "not 17");
-    assert_fails(qp_quantize(ARRAY(&(int){1}, QP_INT32, 1), NULL, &tensor, &error), QP_ERROR_TYPE, "pack");
+    assert_fails(qp_quantize(ARRAY(&(int){1}, QP_INT32, 1), NULL, &tensor, &error), QP_ERROR_TYPE,
+                 "pack");
 }
 
 RUN_TESTS(cmocka_unit_test(every_width_type_and_grouping_is_accurate),

@@ -52,9 +52,12 @@ TEST(size_helpers_check_their_axis_and_pass_int) {
 TEST(impossible_tensors_are_refused) {
     qp_tensor *tensor;
     int64_t ones[QP_MAX_RANK + 1] = {0};
-    assert_fails(qp_tensor_new(SHAPE(INT64_MAX, 4), 1, false, &tensor, &error), QP_ERROR_ARGUMENT, "2^56");
-    assert_fails(qp_tensor_new(SHAPE(3, -1), 1, false, &tensor, &error), QP_ERROR_ARGUMENT, "negative");
-    assert_fails(qp_tensor_new(QP_MAX_RANK + 1, ones, 1, false, &tensor, &error), QP_ERROR_ARGUMENT, "rank");
+    assert_fails(qp_tensor_new(SHAPE(INT64_MAX, 4), 1, false, &tensor, &error), QP_ERROR_ARGUMENT,
+                 "2^56");
+    assert_fails(qp_tensor_new(SHAPE(3, -1), 1, false, &tensor, &error), QP_ERROR_ARGUMENT,
+                 "negative");
+    assert_fails(qp_tensor_new(QP_MAX_RANK + 1, ones, 1, false, &tensor, &error), QP_ERROR_ARGUMENT,
+                 "rank");
     assert_fails(qp_tensor_new(SHAPE(1), 64, true, &tensor, &error), QP_ERROR_ARGUMENT, "not 65");
     assert_fails(qp_tensor_new(SHAPE(1), 0, false, &tensor, &error), QP_ERROR_ARGUMENT, "not 0");
     assert_int_equal(qp_tensor_new(SHAPE(1), INT_MAX, true, &tensor, NULL), QP_ERROR_ARGUMENT);
@@ -83,8 +86,9 @@ TEST(caffe2_negatives_need_a_choice) {
     /* The last bits of each byte are padding, and must be ignored. */
     const uint8_t buffer[] = {0xa3, 0x61, 0xd2};
     qp_tensor *tensor;
-    assert_fails(qp_from_caffe2(buffer, 3, SHAPE(4), 2, true, QP_NEGATIVES_REFUSED, &tensor, &error),
-                 QP_ERROR_ARGUMENT, "sign bit");
+    assert_fails(
+        qp_from_caffe2(buffer, 3, SHAPE(4), 2, true, QP_NEGATIVES_REFUSED, &tensor, &error),
+        QP_ERROR_ARGUMENT, "sign bit");
     assert_fails(qp_from_caffe2(buffer, 2, SHAPE(4), 2, true, QP_SIGN_MAGNITUDE, &tensor, &error),
                  QP_ERROR_ARGUMENT, "has 2 bytes");
     uint8_t out[3];
@@ -98,8 +102,10 @@ TEST(caffe2_negatives_need_a_choice) {
     assert_codes(tensor, CODES(-3, -2, 3, -4));
     assert_ok(qp_to_caffe2(tensor, QP_TWOS_COMPLEMENT, out, 3, &error));
     assert_memory_equal(out, ((uint8_t[]){0xa0, 0x60, 0xd0}), 3);
-    assert_fails(qp_to_caffe2(tensor, QP_SIGN_MAGNITUDE, out, 3, &error), QP_ERROR_OVERFLOW, "-2^2");
-    assert_fails(qp_to_caffe2(tensor, QP_NEGATIVES_REFUSED, out, 3, &error), QP_ERROR_ARGUMENT, "sign bit");
+    assert_fails(qp_to_caffe2(tensor, QP_SIGN_MAGNITUDE, out, 3, &error), QP_ERROR_OVERFLOW,
+                 "-2^2");
+    assert_fails(qp_to_caffe2(tensor, QP_NEGATIVES_REFUSED, out, 3, &error), QP_ERROR_ARGUMENT,
+                 "sign bit");
     qp_tensor_free(tensor);
 }
 
