@@ -20,9 +20,10 @@ static qp_status load_window(qp_source_feed *feed, int64_t first, int64_t count,
     int64_t size = element_size(tensor), unit = window_unit(tensor),
             total = tensor->shape.size / unit;
     int64_t begin = first / unit, end = qp_divide_up(first + count, unit);
-    /* Each column-major window is a pass over the whole file, so use few. */
+    /* Each column-major window takes a pass over the file, which is slow through an archive. */
+    int64_t wanted = qp_max(WHOLE_TENSOR_BYTES / size / unit, feed->stream.archive ? total / 8 : 0);
     if (tensor->column_major)
-        end = qp_min(qp_max(end, begin + total / 4 + 1), total);
+        end = qp_min(qp_max(end, begin + wanted), total);
     if (tensor->shape.size * size <= WHOLE_TENSOR_BYTES) {
         begin = 0;
         end = total;

@@ -31,7 +31,7 @@ struct qp_backend {
     bool (*collect_distinct)(const void *values, qp_dtype dtype, int64_t count, qp_value_set *set);
     /* Adds the job's groups, which are short, to the survey. */
     void (*survey)(const qp_quantize_job *job, qp_survey *survey);
-    /* Returns false if the job's method cannot encode some value. */
+    /* Returns false if the job's method cannot encode some value, or its feed fails. */
     bool (*quantize)(const qp_quantize_job *job);
 };
 

@@ -2,6 +2,7 @@
 #ifndef QP_CORE_QUANTIZE_JOB_H
 #define QP_CORE_QUANTIZE_JOB_H
 
+#include "core/feed.h"
 #include "core/tensor.h"
 
 #include <float.h>
@@ -42,6 +43,12 @@ typedef struct qp_group_error {
     int exponent;
 } qp_group_error;
 
+/* A place in a group whose squared error counts `weight` times, or none if that is 0. */
+typedef struct qp_steady_column {
+    int position;
+    float weight;
+} qp_steady_column;
+
 typedef enum qp_quantize_method {
     QP_BY_TABLE,  /* codes from `distinct` */
     QP_BY_SIGN,   /* codes 0, 1, 2 for -scale, 0, scale */
@@ -52,12 +59,14 @@ typedef enum qp_quantize_method {
 typedef struct qp_quantize_job {
     qp_quantize_method method;
     const void *values; /* from the start of first_group */
+    qp_feed *feed; /* in their place, for one group that is too long to read at once */
     qp_dtype dtype;
     qp_grouping groups;
     int64_t first_group, group_count;
     qp_code_type type; /* signed means symmetric */
     double offset;     /* subtracted from every value */
     const qp_value_set *distinct;
+    const qp_steady_column *steady; /* NULL, or one for each group of a row */
     const qp_scale_grid *grid; /* NULL for float parameters */
     qp_tensor *out;            /* receives the codes, and the parameters that it has per group */
     qp_group_error *errors;    /* one for each group of the run, when fitting */

@@ -22,36 +22,55 @@ struct long_group {
     int64_t first, length;
     pthread_mutex_t lock;
     tile_pass *pass;
+    const void *slab;
+    int64_t slab_first;
+    bool failed; /* a value is not finite, or could not be read */
 
     int exponent;
     float low, high, least_magnitude, factor;
-    bool not_finite;
     int64_t *bins;
     float scale, bias;
     /* Fixed point with 64 bits of fraction, since float sums depend on their order. */
     unsigned __int128 squared_error, squared_values;
 };
 
+static const void *values_at(const long_group *group, int64_t in_slab) {
+    return (const char *)group->slab + in_slab * qp_dtype_size(group->job->dtype);
+}
+
+static void for_each_slab(long_group *group, qp_task *task) {
+    qp_feed *feed = group->job->feed;
+    int64_t end = group->first + group->length, count;
+    for (group->slab_first = group->first; group->slab_first < end; group->slab_first += count) {
+        count = feed ? qp_min(end - group->slab_first, qp_feed_slab(feed)) : group->length;
+        if (!feed)
+            group->slab = qp_job_values_at(group->job, group->first);
+        else if (feed->read(feed, group->slab_first, count, &group->slab, NULL) != QP_OK)
+            group->failed = true;
+        if (group->failed)
+            return;
+        qp_parallel_for(count, (int64_t)TASK_TILES * TILE, task, group);
+    }
+}
+
 static void pass_task(void *context, int64_t begin, int64_t end) {
     long_group *group = context;
     CACHE_ALIGNED float values[TILE];
     for (; begin < end; begin += TILE) {
         int count = (int)qp_min(TILE, end - begin);
-        load_floats(group->job, qp_job_values_at(group->job, group->first + begin), count,
-                    group->exponent, values);
-        group->pass(group, values, group->first + begin, count);
+        load_floats(group->job, values_at(group, begin), count, group->exponent, values);
+        group->pass(group, values, group->slab_first + begin, count);
     }
 }
 
 static void run_pass(long_group *group, tile_pass *pass) {
     group->pass = pass;
-    qp_parallel_for(group->length, (int64_t)TASK_TILES * TILE, pass_task, group);
+    for_each_slab(group, pass_task);
 }
 
 static void exponent_task(void *context, int64_t begin, int64_t end) {
     long_group *group = context;
-    int exponent = float64_exponent(qp_job_values_at(group->job, group->first + begin),
-                                    (int)(end - begin), group->job->offset);
+    int exponent = float64_exponent(values_at(group, begin), (int)(end - begin), group->job->offset);
     pthread_mutex_lock(&group->lock);
     group->exponent = (int)qp_max(group->exponent, exponent);
     pthread_mutex_unlock(&group->lock);
@@ -76,7 +95,7 @@ static void find_range(long_group *group, float *values, int64_t first, int coun
         if (range.least_magnitude[lane] == 0)
             group->least_magnitude = 0;
     }
-    group->not_finite |= !range_is_finite(&range);
+    group->failed |= !range_is_finite(&range);
     pthread_mutex_unlock(&group->lock);
 }
 
@@ -89,7 +108,7 @@ static void count_bins(long_group *group, float *values, int64_t first, int coun
     pad(values, count, 0);
     for (int i = 0; i < count; i += LANES) {
         vfloat value = vfloat_load(values + i);
-        vfloat place = vfloat_min((value * group->factor - low) * per_unit, vfloat_of(BINS - 1));
+        vfloat place = vfloat_clamp((value * group->factor - low) * per_unit, (vfloat){0}, vfloat_of(BINS - 1));
         place = vfloat_select(value == 0, vfloat_of(BINS), place);
         vbyte_store(places + i, (vbyte) __builtin_convertvector(place, vint));
     }
@@ -147,7 +166,7 @@ static long_group measure_group(const qp_quantize_job *job, int64_t number) {
                         .least_magnitude = FLT_MAX};
     if (job->dtype == QP_FLOAT64) {
         group.exponent = 1 - DBL_MAX_EXP;
-        qp_parallel_for(group.length, TASK_ELEMENTS, exponent_task, &group);
+        for_each_slab(&group, exponent_task);
     }
     run_pass(&group, find_range);
     return group;
@@ -169,7 +188,7 @@ static bool fit_lanes(const qp_quantize_job *job, int64_t first, int count) {
     vint exponents = {0};
     for (int lane = 0; lane < count; lane++) {
         groups[lane] = measure_group(job, first + lane);
-        if (groups[lane].not_finite)
+        if (groups[lane].failed)
             return false;
         range.low[lane] = groups[lane].low;
         range.high[lane] = groups[lane].high;
@@ -195,6 +214,8 @@ static bool fit_lanes(const qp_quantize_job *job, int64_t first, int count) {
         group->scale = fit.scale[lane];
         group->bias = fit.bias[lane];
         run_pass(group, encode);
+        if (group->failed)
+            return false;
         store_float_parameters(job, &lanes, &fit, lane, first + lane);
         job->errors[first + lane - job->first_group] =
             (qp_group_error){lanes.is_zero[lane] ? 0 : (float)group->squared_error * 0x1p-64F,

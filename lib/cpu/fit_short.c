@@ -159,6 +159,26 @@ QP_INLINE void store_codes(const fit_groups *groups, const fit_result *fit, int 
     }
 }
 
+static void weigh_steady_columns(const qp_quantize_job *job, int64_t first_group, fit_groups *groups) {
+    for (int lane = 0; lane < LANES; lane++) {
+        qp_steady_column steady = job->steady[(first_group + lane) % job->groups.shape[1]];
+        if (steady.weight > 0) {
+            groups->weights[steady.position][lane] *= steady.weight;
+            groups->has_heavy_value[lane] = -1;
+        }
+    }
+}
+
+/* The error on record counts every value once. */
+static void measure_unweighted(fit_groups *groups, fit_result *fit) {
+    for (int i = 0; i < groups->length; i++) {
+        groups->weights[i] = vfloat_min(groups->weights[i], vfloat_of(1));
+        groups->values[i] += groups->mean;
+    }
+    fit_prepare(groups);
+    fit->error = fit_error(groups, fit->scale, fit->bias);
+}
+
 static bool fit_lanes(const qp_quantize_job *job, const group_batch *batch, int first,
                       batch_codes *out) {
     fit_groups groups;
@@ -167,6 +187,8 @@ static bool fit_lanes(const qp_quantize_job *job, const group_batch *batch, int 
         return false;
     for (int i = 0; i < groups.length; i++)
         groups.values[i] *= factor;
+    if (job->steady)
+        weigh_steady_columns(job, batch->first_group + first, &groups);
     fit_result fit = fit_search(&groups, job);
 
     int count = (int)qp_min(LANES, batch->count - first);
@@ -175,6 +197,8 @@ static bool fit_lanes(const qp_quantize_job *job, const group_batch *batch, int 
     vfloat bias_codes = job->grid ? fit.bias / -qp_bias_unit(job->type.bits) : (vfloat){0};
     vbyte_store(out->bias_codes + first, (vbyte) __builtin_convertvector(bias_codes, vint));
 
+    if (job->steady)
+        measure_unweighted(&groups, &fit);
     vfloat mean = groups.mean;
     for (int lane = 0; job->offset != 0 && lane < count; lane++)
         mean[lane] += (float)qp_times_power_of_two(job->offset, -groups.exponent[lane]);

@@ -63,6 +63,7 @@ QP_INLINE vfloat set_range(fit_groups *groups, const value_range *range, vint lo
     groups->low = range->low * factor;
     groups->high = range->high * factor;
     groups->has_zero = range->least_magnitude == 0;
+    groups->has_heavy_value = (vint){0};
     return factor;
 }
 

@@ -45,11 +45,14 @@ QP_INLINE vfloat fit_float_scale(const fit_groups *groups, qp_dtype dtype, vfloa
     return scale;
 }
 
+QP_INLINE vfloat fit_error(const fit_groups *groups, vfloat scale, vfloat bias) {
+    vfloat inverse = 1 / scale;
+    return fit_measure(groups, inverse, groups->mean * inverse - bias).squares * (scale * scale);
+}
+
 static inline void fit_consider(const fit_groups *groups, vfloat scale, vint level, vfloat centre,
                                 fit_result *best) {
-    vfloat bias = fit_bias(groups, scale, centre), inverse = 1 / scale;
-    vfloat error = fit_measure(groups, inverse, groups->mean * inverse - bias).squares;
-    error *= scale * scale;
+    vfloat bias = fit_bias(groups, scale, centre), error = fit_error(groups, scale, bias);
     /* Beside a gap in the grid, a level can be so far off that its error cannot be measured. */
     vfloat ratio = scale / groups->covering_scale;
     vint better = (error < best->error) & (ratio < 4) & (ratio > 0x1p-8F);

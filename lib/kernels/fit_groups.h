@@ -15,7 +15,7 @@ typedef struct fit_groups {
     int length;
     bool is_summary; /* the values are the bins of a long group's histogram */
     vfloat low, high;
-    vint has_zero;
+    vint has_zero, has_heavy_value;
     vint exponent; /* the values were divided by 2^exponent */
 
     /* Set by fit_limits. */

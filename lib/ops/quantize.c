@@ -19,7 +19,8 @@ qp_status qp_next_run(qp_feed *feed, qp_quantize_job *job, qp_error *error) {
     job->first_group += job->group_count;
     int64_t fitting = qp_min(qp_max(qp_feed_slab(feed) / job->groups.size, 1), QP_RUN_GROUPS);
     job->group_count = qp_min(fitting, qp_group_count(&job->groups) - job->first_group);
-    if (!job->group_count)
+    job->feed = job->groups.size > qp_feed_slab(feed) ? feed : NULL;
+    if (!job->group_count || job->feed)
         return QP_OK;
     int64_t first = qp_group_start(&job->groups, job->first_group);
     int64_t end = qp_group_start(&job->groups, job->first_group + job->group_count);
@@ -41,9 +42,9 @@ static int compare_doubles(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* The median of a sample from the tensor's start, which every kind of feed can give cheaply. */
+/* The median of a sample. */
 static qp_status typical_value(qp_feed *feed, double *out, qp_error *error) {
-    int64_t count = qp_min(feed->shape.size, QP_SLAB_BYTES / sizeof(double));
+    int64_t count = qp_min(feed->shape.size, QP_SAMPLED_ELEMENTS);
     const void *values;
     QP_TRY(feed->read(feed, 0, count, &values, error));
     double sample[OFFSET_SAMPLES];
@@ -182,6 +183,11 @@ static void tally_run(const qp_quantize_job *job, error_tally *tally) {
 
 static qp_status fit(qp_feed *feed, qp_quantize_job job, qp_tensor **out, qp_error *error) {
     qp_scale_grid grid;
+    QP_SCOPED(qp_drop_memory) qp_steady_column *steady = NULL;
+    /* The weight works by moving the bias. */
+    if (!job.type.is_signed)
+        QP_TRY(qp_find_steady_columns(feed, &job.groups, &steady, error));
+    job.steady = steady;
     QP_TRY(plan_grid(feed, &job, &grid, error));
     QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = NULL;
     QP_TRY(allocate_result(feed, &job, &tensor, error));

@@ -100,8 +100,8 @@ qp_status qp_quantize_exactly(qp_feed *feed, int bits, const qp_grouping *groups
     static const double signs[QP_MAX_LEVELS] = {-1, 0, 1};
     qp_quantize_job job = {.method = QP_BY_SIGN, .type = type};
     job.groups = qp_grouping_of(&feed->shape, groups->axis, LONGEST_TERNARY_ROW);
-    if (!*out && job.groups.size > groups->size)
+    if (!*out && job.groups.size != groups->size)
         QP_TRY(encode(feed, job, signs, out, error));
     job.groups = *groups;
-    return *out ? QP_OK : encode(feed, job, signs, out, error);
+    return *out || groups->size > LONGEST_TERNARY_ROW ? QP_OK : encode(feed, job, signs, out, error);
 }

@@ -80,8 +80,8 @@ def test_gpt2():
         exported = model(tokens).logits
     logits = list(outputs(model.transformer, states, lambda: model(tokens).logits))
     assert torch.equal(exported, logits[1])
-    assert report(GPT2, divergence, *logits) < 1
-    assert report(GPT2, agreement, *logits) > 0.5
+    assert report(GPT2, divergence, *logits) < 0.12
+    assert report(GPT2, agreement, *logits) > 0.75
 
 
 def test_minilm():
@@ -112,8 +112,8 @@ def test_resnet():
     model, crops = timm.create_model("resnet18").eval(), photographs()
     logits = list(outputs(model, variants(RESNET), lambda: model(crops)))
     assert report(RESNET, cosine, *logits) > 0.97
-    assert report(RESNET, divergence, *logits) < 1
-    assert report(RESNET, agreement, *logits) > 0.5
+    assert report(RESNET, divergence, *logits) < 0.5
+    assert report(RESNET, agreement, *logits) > 0.6
 
 
 def test_size_and_error_meet_their_targets():

@@ -140,6 +140,11 @@ def test_tensors_larger_than_the_read_window():
     for name in "cf":
         assert_identical(loaded[name], expected)
         assert loaded[name].quality == expected.quality
+    run("quantize", "in.npz", "whole.h5", "--group-size", "tensor")
+    expected = qp.quantize(values, group_size="tensor")
+    for tensor in qp.load_file("whole.h5").values():
+        assert_identical(tensor, expected)
+        assert tensor.quality == expected.quality
 
 
 def test_pack_and_export_lose_nothing():

@@ -123,6 +123,18 @@ def test_a_large_mean_is_subtracted_unless_a_row_would_drown():
     assert relative_error(values, qp.quantize(values), 1).max() < 1.15 * USUAL_ERROR
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_nearly_constant_column_is_not_buried_in_noise(dtype):
+    values = normal(500, 770)
+    steady = [36, 430, 769]
+    values[:, steady] = -1.6 + values[:, steady] / 200
+    values = values.astype(dtype)
+    tensor = qp.quantize(values)
+    assert abs(tensor - values.astype(float))[:, steady].mean() < USUAL_ERROR / 6
+    assert tensor.quality.error == pytest.approx(relative_error(values, tensor), rel=1e-4)
+    assert tensor.quality.error < USUAL_ERROR
+
+
 @pytest.mark.parametrize("bits", [1, 2, 3, 4, 8, 12])
 @pytest.mark.parametrize("group_size", [32, "row", "tensor"])
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -174,6 +186,7 @@ SAVE_EVERY_KIND = """
 import sys, numpy as np, qplanes as qp
 random = np.random.default_rng(0)
 values = random.standard_t(4, (210, 1301)) * (random.random((210, 1301)) > 0.01)
+values[:, 50] = 2 + values[:, 50] / 999
 tensors = {
     f"{bits} {group} {dtype} {symmetric}": qp.quantize(values.astype(dtype), bits, group, symmetric)
     for bits, dtype in [(1, "f4"), (3, "f8"), (4, "f4"), (5, "bfloat16"), (7, "f2"), (16, "f4")]
