@@ -135,15 +135,14 @@ static qp_status add_companion_folder(qp_source *source, const char *path, size_
 static qp_status add_companions(qp_source *source, const char *folder, const listing *names,
                                 size_t root_length, qp_error *error) {
     bool at_top = !root_length;
-    /* A module's few weights travel as a file: the pipeline would not load without them. */
-    const char *module_weights = at_top ? NULL : first_match(names, weights);
     for (int i = 0; i < names->count; i++) {
         const char *name = names->entries[i]->d_name, *path;
-        bool is_companion = matches(companions, name) || name == module_weights;
+        /* A module's few weights travel as a file: the pipeline would not load without them. */
+        bool is_companion = matches(companions, name) || (!at_top && matches(weights, name));
         if (!is_companion && !(at_top && matches(companion_folders, name)))
             continue;
         QP_TRY(qp_source_add_path(source, folder, name, &path, error));
-        size_t start = at_top ? strlen(path) - strlen(name) : root_length;
+        size_t start = at_top ? (size_t)(qp_last_part(path, '/') - path) : root_length;
         struct stat about;
         if (stat(path, &about) == 0 && S_ISDIR(about.st_mode)) {
             if (at_top)

@@ -174,7 +174,7 @@ static qp_status describe(const qp_sink_tensor *tensor, json_t *header, qp_error
         json_object_set_new(header, entry->name,
                             json_pack("{s:s, s:o, s:[II]}", "dtype", type_names[tensor->dtype],
                                       "shape", shape, "data_offsets", (json_int_t)tensor->offset,
-                                      (json_int_t)(tensor->offset + sink_bytes(tensor))));
+                                      (json_int_t)tensor->offset + sink_bytes(tensor)));
     return failed ? QP_FAIL_MEMORY(error) : QP_OK;
 }
 

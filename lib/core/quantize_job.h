@@ -59,7 +59,7 @@ typedef enum qp_quantize_method {
 typedef struct qp_quantize_job {
     qp_quantize_method method;
     const void *values; /* from the start of first_group */
-    qp_feed *feed; /* in their place, for one group that is too long to read at once */
+    qp_feed *feed;      /* in their place, for one group that is too long to read at once */
     qp_dtype dtype;
     qp_grouping groups;
     int64_t first_group, group_count;
@@ -67,9 +67,9 @@ typedef struct qp_quantize_job {
     double offset;     /* subtracted from every value */
     const qp_value_set *distinct;
     const qp_steady_column *steady; /* NULL, or one for each group of a row */
-    const qp_scale_grid *grid; /* NULL for float parameters */
-    qp_tensor *out;            /* receives the codes, and the parameters that it has per group */
-    qp_group_error *errors;    /* one for each group of the run, when fitting */
+    const qp_scale_grid *grid;      /* NULL for float parameters */
+    qp_tensor *out;         /* receives the codes, and the parameters that it has per group */
+    qp_group_error *errors; /* one for each group of the run, when fitting */
 } qp_quantize_job;
 
 /* ldexp, without the call for ordinary exponents. */

@@ -34,7 +34,7 @@ static void NAMED(load_parameter)(const qp_tensor *tensor, qp_role role, int64_t
         value_sink sink = {(char *)decoded, QP_FLOAT32, sizeof(float), false};
         decode_float(parameter->nested, first, count, sink);
         for (int i = 0; i < count; i++)
-            out[i] = decoded[i];
+            out[i] = decoded[i]; // NOLINT(clang-analyzer-core.*): the sink has filled it
     } else if (parameter->array.storage) {
         NAMED(convert)(&parameter->array, first, count, out);
     } else {
@@ -44,7 +44,7 @@ static void NAMED(load_parameter)(const qp_tensor *tensor, qp_role role, int64_t
     }
 }
 
-static void NAMED(load_wide_codes)(qp_planes codes, int count, real *out) {
+static void NAMED(load_wide_codes)(qp_planes codes, int count, real span, real *out) {
     for (int first = 0; first < count; first += STEP) {
         CACHE_ALIGNED union {
             int32_t narrow[STEP];
@@ -55,15 +55,15 @@ static void NAMED(load_wide_codes)(qp_planes codes, int count, real *out) {
         cpu_unpack_tile(qp_planes_from(codes, first), length, is_narrow ? 4 : 8, &tile);
         if (is_narrow)
             for (int i = 0; i < length; i++)
-                out[first + i] = (real)tile.narrow[i];
+                out[first + i] = QP_DROPPED_LEVEL((real)tile.narrow[i], span);
         else
             for (int i = 0; i < length; i++)
-                out[first + i] =
-                    codes.type.is_signed ? (real)tile.wide[i] : (real)(uint64_t)tile.wide[i];
+                out[first + i] = QP_DROPPED_LEVEL(
+                    codes.type.is_signed ? (real)tile.wide[i] : (real)(uint64_t)tile.wide[i], span);
     }
 }
 
-/* level(code), for all but plain codes of up to 8 bits. */
+/* level(code), for a table or codes of more than 8 bits. */
 static void NAMED(load_levels)(const qp_tensor *tensor, qp_planes codes, int count, uint8_t *bytes,
                                real *out) {
     if (tensor->levels.storage) {
@@ -78,10 +78,7 @@ static void NAMED(load_levels)(const qp_tensor *tensor, qp_planes codes, int cou
             out[i] = table[bytes[i]];
         return;
     }
-    NAMED(load_wide_codes)(codes, count, out);
-    real span = (real)(UINT64_C(1) << tensor->dropped);
-    for (int i = 0; tensor->dropped && i < count; i++)
-        out[i] = QP_DROPPED_LEVEL(out[i], span);
+    NAMED(load_wide_codes)(codes, count, (real)(UINT64_C(1) << tensor->dropped), out);
 }
 
 /* A tile that is ready to decode. */
@@ -89,17 +86,19 @@ typedef struct {
     CACHE_ALIGNED real params[QP_ROLE_END][TILE_GROUPS];
     CACHE_ALIGNED uint8_t bytes[TILE + TILE_SLACK];
     CACHE_ALIGNED real levels[TILE + TILE_SLACK];
-    real limit;
+    real limit, span;
 } NAMED(tile);
 
 /* The last vector may run past `count`. */
 QP_INLINE void NAMED(decode_run)(const NAMED(tile) * tile, level_form form, int at, int count,
                                  int group, real *restrict out) {
     real scale = tile->params[QP_SCALE][group], bias = tile->params[QP_BIAS][group];
-    real offset = tile->params[QP_OFFSET][group], limit = tile->limit;
+    real offset = tile->params[QP_OFFSET][group], limit = tile->limit, span = tile->span;
     for (int i = 0; i < count; i += VECTOR_BYTES / sizeof(real)) {
         vreal level = form == REALS ? (vreal)vbyte_load(tile->levels + at + i)
                                     : NAMED(load_codes)(tile->bytes + at + i, form == SIGNED_BYTES);
+        if (form == UNSIGNED_BYTES || form == SIGNED_BYTES)
+            level = QP_DROPPED_LEVEL(level, span);
         vreal value = form == SMALL_BYTES
                           ? QP_DECODE_WITHOUT_OFFSET(level, scale, bias)
                           : NAMED(saturate)(QP_DECODE(level, scale, bias, offset), limit);
@@ -141,12 +140,12 @@ QP_INLINE void NAMED(decode_steps)(const NAMED(tile) * tile, level_form form, in
 static level_form NAMED(choose_form)(const qp_tensor *tensor, const NAMED(tile) * tile,
                                      int group_count) {
     qp_code_type type = tensor->planes.type;
-    if (type.bits > 8 || tensor->levels.storage || tensor->dropped)
+    if (type.bits > 8 || tensor->levels.storage)
         return REALS;
     if (type.is_signed)
         return SIGNED_BYTES;
-    int large =
-        qp_is_per_group(&tensor->params[QP_OFFSET]) || tensor->params[QP_OFFSET].scalar != 0;
+    int large = tensor->dropped || qp_is_per_group(&tensor->params[QP_OFFSET]) ||
+                tensor->params[QP_OFFSET].scalar != 0;
     real top = (real)(1 << type.bits), limit = tile->limit;
     for (int i = 0; i < group_count; i++) {
         real scale = tile->params[QP_SCALE][i], bias = tile->params[QP_BIAS][i];
@@ -179,6 +178,7 @@ static void NAMED(decode)(const qp_tensor *tensor, int64_t first, int64_t count,
     if (!groups.size)
         groups = (qp_grouping){0, tensor->shape.size, tensor->shape.size, {1, 1}};
     NAMED(tile) tile;
+    tile.span = (real)(UINT64_C(1) << tensor->dropped);
     tile.limit = (real)(sink.dtype == QP_FLOAT64 ? DBL_MAX : largest_float(sink.dtype));
     for (int64_t end = first + count; first < end;) {
         int64_t group = qp_group_of(&groups, first);

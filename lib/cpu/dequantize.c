@@ -12,7 +12,8 @@ enum {
     USUAL_GROUP = 32
 };
 
-/* How a tile holds level(code). Small bytes are unsigned, have no offset, and cannot overflow. */
+/* How a tile holds level(code). Small bytes are unsigned, have no offset or dropped planes, and
+ * cannot overflow. */
 typedef enum { SMALL_BYTES, UNSIGNED_BYTES, SIGNED_BYTES, REALS } level_form;
 
 typedef struct {

@@ -70,7 +70,8 @@ static void run_pass(long_group *group, tile_pass *pass) {
 
 static void exponent_task(void *context, int64_t begin, int64_t end) {
     long_group *group = context;
-    int exponent = float64_exponent(values_at(group, begin), (int)(end - begin), group->job->offset);
+    int exponent =
+        float64_exponent(values_at(group, begin), (int)(end - begin), group->job->offset);
     pthread_mutex_lock(&group->lock);
     group->exponent = (int)qp_max(group->exponent, exponent);
     pthread_mutex_unlock(&group->lock);
@@ -108,7 +109,8 @@ static void count_bins(long_group *group, float *values, int64_t first, int coun
     pad(values, count, 0);
     for (int i = 0; i < count; i += LANES) {
         vfloat value = vfloat_load(values + i);
-        vfloat place = vfloat_clamp((value * group->factor - low) * per_unit, (vfloat){0}, vfloat_of(BINS - 1));
+        vfloat place = vfloat_clamp((value * group->factor - low) * per_unit, (vfloat){0},
+                                    vfloat_of(BINS - 1));
         place = vfloat_select(value == 0, vfloat_of(BINS), place);
         vbyte_store(places + i, (vbyte) __builtin_convertvector(place, vint));
     }

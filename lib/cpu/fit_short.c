@@ -159,7 +159,8 @@ QP_INLINE void store_codes(const fit_groups *groups, const fit_result *fit, int 
     }
 }
 
-static void weigh_steady_columns(const qp_quantize_job *job, int64_t first_group, fit_groups *groups) {
+static void weigh_steady_columns(const qp_quantize_job *job, int64_t first_group,
+                                 fit_groups *groups) {
     for (int lane = 0; lane < LANES; lane++) {
         qp_steady_column steady = job->steady[(first_group + lane) % job->groups.shape[1]];
         if (steady.weight > 0) {

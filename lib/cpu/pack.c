@@ -97,8 +97,12 @@ DEFINE_MEASURE(measure16, int16_t, uint16_t)
 DEFINE_MEASURE(measure32, int32_t, uint32_t)
 DEFINE_MEASURE(measure64, int64_t, uint64_t)
 
-static void (*const measure_by_size[])(const void *, int, bool, qp_span *) = {
-    [1] = measure8, [2] = measure16, [4] = measure32, [8] = measure64};
+QP_INLINE void measure(const void *values, int count, bool is_signed, qp_span *span, size_t size) {
+    (size == 1   ? measure8
+     : size == 2 ? measure16
+     : size == 4 ? measure32
+                 : measure64)(values, count, is_signed, span);
+}
 
 typedef struct {
     const char *values;
@@ -116,7 +120,7 @@ static void pack_task(void *context, int64_t begin, int64_t end) {
     for (int64_t first = begin; first < end; first += tile_to_byte(job->out, first, end)) {
         int count = tile_to_byte(job->out, first, end);
         const void *values = job->values + first * size;
-        measure_by_size[size](values, count, is_signed, &span);
+        measure(values, count, is_signed, &span, size);
         CACHE_ALIGNED uint8_t truths[TILE];
         if (job->dtype == QP_BOOL && span.magnitudes > 1) {
             for (int i = 0; i < count; i++)

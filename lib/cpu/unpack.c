@@ -61,6 +61,7 @@ QP_INLINE void join_bytes(uint8_t (*restrict bytes)[TILE], int count, void *rest
     for (int i = 0; i < count; i++)
 #pragma GCC unroll 8
         for (size_t byte = 0; byte < size; byte++)
+            // NOLINTNEXTLINE(clang-analyzer-core.*): the caller fills all `size` tiles
             ((uint8_t *)out)[i * size + byte] = bytes[byte][i];
 }
 

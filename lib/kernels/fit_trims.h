@@ -148,8 +148,8 @@ QP_INLINE void fit_screen_trims(const fit_groups *groups, const fit_effort *effo
 /* Screens the groups whose bias is nearly free, and fits the others under their limits. */
 QP_INLINE void fit_short(const fit_groups *groups, qp_code_type type, const fit_effort *effort,
                          fit_guess *best) {
-    vint is_free = ~(groups->has_zero | groups->has_heavy_value | (groups->low == 0) | (groups->high == 0) |
-                     (groups->low == groups->high));
+    vint is_free = ~(groups->has_zero | groups->has_heavy_value | (groups->low == 0) |
+                     (groups->high == 0) | (groups->low == groups->high));
     if (type.is_signed || type.bits > MAX_SCREENED_BITS)
         is_free = (vint){0};
     fit_guess screened = *best;

@@ -103,5 +103,6 @@ qp_status qp_quantize_exactly(qp_feed *feed, int bits, const qp_grouping *groups
     if (!*out && job.groups.size != groups->size)
         QP_TRY(encode(feed, job, signs, out, error));
     job.groups = *groups;
-    return *out || groups->size > LONGEST_TERNARY_ROW ? QP_OK : encode(feed, job, signs, out, error);
+    return *out || groups->size > LONGEST_TERNARY_ROW ? QP_OK
+                                                      : encode(feed, job, signs, out, error);
 }

@@ -77,8 +77,9 @@ qp_status qp_index_add(qp_index *index, qp_section section, const qp_entry *entr
     QP_SCOPED(qp_buffer_drop) qp_buffer link = {0};
     escape(entry->name, &link);
     size_t shape_bytes = entry->ndim * sizeof(int64_t), name_bytes = strlen(entry->name) + 1;
-    qp_record *record =
-        link.failed ? NULL : malloc(sizeof *record + shape_bytes + name_bytes + link.size + 1);
+    qp_record *record = link.failed || !link.bytes
+                            ? NULL
+                            : malloc(sizeof *record + shape_bytes + name_bytes + link.size + 1);
     if (!record)
         return QP_FAIL_MEMORY(error);
     *record = (qp_record){*entry, section, qp_index_count(index, section), 0, NULL};

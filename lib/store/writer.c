@@ -97,6 +97,8 @@ static const qp_record *find_equal(const qp_index *index, const qp_record *recor
 
 static qp_status add_node(qp_writer *writer, const char *name, const qp_tensor *tensor,
                           qp_feed *feed, qp_error *error) {
+    if (!tensor && !feed)
+        return QP_FAIL(error, QP_ERROR_ARGUMENT, "the tensor is NULL");
     const qp_shape *shape = tensor ? &tensor->shape : &feed->shape;
     qp_code_type type = tensor ? tensor->planes.type : (qp_code_type){0};
     qp_entry entry = {

@@ -16,8 +16,7 @@ typedef struct {
     const char *name;
     operation operation;
     qp_dtype dtype;
-    int bits;
-    int64_t group_size;
+    int bits, group_size;
     enum { PLAIN, OFFSET, TRANSPOSED, TOP_PLANES, PRUNED } twist;
 } workload;
 

@@ -1,7 +1,8 @@
 """Times qplanes beside its peers, and prints each ratio with its target.
 
 Both sides get two threads: a single-threaded peer also runs on the two halves at once, and its
-better time counts. Runs alternate between the sides, and the medians are compared.
+better time counts. Runs alternate between the sides and a plain copy, and medians are compared.
+A row is also met when its traffic reaches 90%.
 """
 
 import argparse
@@ -23,6 +24,7 @@ import torch
 import ggml
 import qplanes as qp
 
+COPIED = 2**28
 POOL = ThreadPoolExecutor(2)
 RANDOM = np.random.default_rng(0)
 
@@ -48,17 +50,16 @@ def median_seconds(calls, repeats):
 class Table:
     def __init__(self, count, repeats):
         self.count, self.repeats = count, repeats
-        source, target = np.ones(2**28, np.uint8), np.ones(2**28, np.uint8)
-        [seconds] = median_seconds([on_halves(np.copyto, target, source)], repeats)
-        self.bandwidth = 2 * source.nbytes / seconds
+        self.copy = on_halves(np.copyto, np.ones(COPIED, np.uint8), np.ones(COPIED, np.uint8))
         print(f"{qp.instruction_set()}, {qp.thread_count()} threads, {count} elements")
-        print(f"a copy moves {self.bandwidth / 1e9:.1f} GB/s, read plus written\n")
-        print(f"{'G elements/s':26} {'qplanes':>8} {'peer':>8} {'ratio':>7} target  of copy  peer")
+        print("traffic: the bytes that the work must move each second, as a share of a copy's\n")
+        print(f"{'G elements/s':26} {'qplanes':>8} {'peer':>8} {'ratio':>7} target  traffic  peer")
 
-    def row(self, name, target, ours, peers, bytes_per_element=None, repeats=None):
-        mine, *others = median_seconds([ours, *peers.values()], repeats or self.repeats)
+    def row(self, name, target, ours, peers, bytes_per_element=0, repeats=None):
+        calls = [self.copy, ours, *peers.values()]
+        copy, mine, *others = median_seconds(calls, repeats or self.repeats)
         best, peer = min(zip(others, peers, strict=True))
-        share = (bytes_per_element or 0) * self.count / mine / self.bandwidth
+        share = (bytes_per_element * self.count / mine) / (2 * COPIED / copy)
         met = best / mine >= target or share >= 0.9
         print(
             f"{name:26} {self.count / mine / 1e9:8.2f} {self.count / best / 1e9:8.3f}"
@@ -92,7 +93,7 @@ def time_packing(table, codes):
             f"np.{function.__name__} on halves": on_halves(function, source),
         }
         table.row(f"{name}, 1 bit", 1.5, reused, peers, 1.125)
-        table.row(f"{name}, 1 bit, new output", 1.5, fresh, peers)
+        table.row(f"{name}, 1 bit, new output", 1.5, fresh, peers, 1.125)
 
 
 def time_quantizing(table, weights):
