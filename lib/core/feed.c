@@ -19,19 +19,26 @@ qp_status qp_feed_reserve(qp_feed *feed, int64_t count, qp_error *error) {
 
 static qp_status read_array(qp_feed *feed, int64_t first, int64_t count, const void **out,
                             qp_error *error) {
-    const qp_array *array = &((qp_array_feed *)feed)->array;
+    qp_array_feed *self = (qp_array_feed *)feed;
+    size_t size = qp_dtype_size(feed->dtype);
     if (feed->is_direct) {
-        *out = (const char *)array->data + first * qp_dtype_size(feed->dtype);
+        *out = (const char *)self->array.data + first * size;
         return QP_OK;
     }
-    QP_TRY(qp_feed_reserve(feed, count, error));
-    qp_copy_strided(array, first, count, feed->scratch);
-    *out = feed->scratch;
+    if (!self->held_count || first < self->held_first ||
+        first + count > self->held_first + self->held_count) {
+        self->held_count = 0;
+        QP_TRY(qp_feed_reserve(feed, count, error));
+        qp_copy_strided(&self->array, first, count, feed->scratch);
+        self->held_first = first;
+        self->held_count = count;
+    }
+    *out = (const char *)feed->scratch + (first - self->held_first) * size;
     return QP_OK;
 }
 
 qp_status qp_array_feed_init(qp_array_feed *feed, const qp_array *array, qp_error *error) {
-    *feed = (qp_array_feed){{.dtype = array->dtype, .read = read_array}, *array};
+    *feed = (qp_array_feed){.feed = {.dtype = array->dtype, .read = read_array}, .array = *array};
     if (!qp_dtype_name(array->dtype))
         return QP_FAIL(error, QP_ERROR_TYPE, "the array has no valid element type");
     QP_TRY(qp_shape_init(&feed->feed.shape, array->ndim, array->shape, error));

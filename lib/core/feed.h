@@ -29,6 +29,7 @@ qp_status qp_feed_reserve(qp_feed *feed, int64_t count, qp_error *error);
 typedef struct qp_array_feed {
     qp_feed feed;
     qp_array array;
+    int64_t held_first, held_count; /* what `scratch` has, since passes start over */
 } qp_array_feed;
 
 /* Checks the array, whose memory, shape and strides must outlive the feed. */

@@ -4,15 +4,17 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-enum { HUGE_PAGE = 2 << 20 };
+/* malloc reuses freed blocks up to this size, unless they are aligned to huge pages. */
+enum { SMALL_PAGE = 4096, HUGE_PAGE = 2 << 20, LARGEST_REUSED = 32 << 20 };
 
 void *qp_allocate(size_t nbytes) {
-    bool huge = nbytes >= HUGE_PAGE;
     void *memory = NULL;
-    if (posix_memalign(&memory, huge ? HUGE_PAGE : QP_CACHE_LINE, nbytes ? nbytes : 1) != 0)
+    if (posix_memalign(&memory, nbytes > LARGEST_REUSED ? HUGE_PAGE : QP_CACHE_LINE,
+                       nbytes ? nbytes : 1) != 0)
         return NULL;
-    if (huge)
-        madvise(memory, nbytes, MADV_HUGEPAGE);
+    size_t to_page = -(uintptr_t)memory % SMALL_PAGE;
+    if (nbytes >= HUGE_PAGE)
+        madvise((char *)memory + to_page, nbytes - to_page, MADV_HUGEPAGE);
     return memory;
 }
 

@@ -131,8 +131,14 @@ QP_INLINE void NAMED(decode_steps)(const NAMED(tile) * tile, level_form form, in
     for (int first = 0; first < count; first += STEP) {
         CACHE_ALIGNED real values[STEP + TILE_SLACK];
         int length = (int)qp_min(STEP, count - first);
-        NAMED(decode_step)(tile, form, first, length, &local, values);
-        emit(sink, values, length);
+        /* A step overshoots, which is harmless only where this thread writes next. */
+        bool direct =
+            !sink->stream && sink->size == sizeof(real) && count - first >= STEP + TILE_SLACK;
+        NAMED(decode_step)(tile, form, first, length, &local, direct ? (real *)sink->out : values);
+        if (direct)
+            sink->out += length * sizeof(real);
+        else
+            emit(sink, values, length);
     }
     *walk = local;
 }
