@@ -55,6 +55,12 @@ void cpu_unpack_tile(qp_planes codes, int count, size_t size, void *out);
 /* Up to 8 planes, extended by their sign, for any number of elements. */
 void cpu_unpack_bytes(qp_planes codes, int64_t count, uint8_t *out);
 
+/* A task's elements, for work that waits on memory. The processor's prefetcher needs long runs,
+ * and several tasks for each thread even out their speeds. */
+QP_INLINE int64_t long_run(int64_t count, int64_t least) {
+    return least * qp_max(1, count / least / qp_thread_count() / 8);
+}
+
 /* The length of the next tile, such that it ends on a byte of the planes. */
 QP_INLINE int tile_to_byte(qp_planes planes, int64_t first, int64_t end) {
     return (int)qp_min(TILE - (planes.offset + first) % 8, end - first);

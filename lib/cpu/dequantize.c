@@ -96,5 +96,5 @@ void cpu_dequantize(const qp_tensor *tensor, int64_t first, int64_t count, qp_dt
                     void *out) {
     size_t size = qp_dtype_size(dtype);
     dequantize_job job = {tensor, first, {out, dtype, size, count * size >= STREAM_BYTES}};
-    qp_parallel_for(count, TASK_ELEMENTS / 2, dequantize_task, &job);
+    qp_parallel_for(count, long_run(count, TASK_ELEMENTS / 2), dequantize_task, &job);
 }

@@ -137,6 +137,7 @@ static void pack_task(void *context, int64_t begin, int64_t end) {
 
 qp_span cpu_pack(const void *values, qp_dtype dtype, int64_t count, qp_planes out) {
     pack_job job = {values, dtype, out, 0, false};
-    qp_parallel_for(count, TASK_ELEMENTS / (int64_t)qp_dtype_size(dtype), pack_task, &job);
+    qp_parallel_for(count, long_run(count, TASK_ELEMENTS / (int64_t)qp_dtype_size(dtype)),
+                    pack_task, &job);
     return (qp_span){job.magnitudes, job.negative};
 }

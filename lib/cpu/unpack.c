@@ -109,5 +109,5 @@ static void unpack_task(void *context, int64_t begin, int64_t end) {
 void cpu_unpack(qp_planes codes, int64_t count, qp_dtype dtype, void *out) {
     int64_t size = (int64_t)qp_dtype_size(dtype);
     unpack_job job = {codes, size, count * size >= STREAM_BYTES, out};
-    qp_parallel_for(count, TASK_ELEMENTS / size, unpack_task, &job);
+    qp_parallel_for(count, long_run(count, TASK_ELEMENTS / size), unpack_task, &job);
 }
