@@ -107,7 +107,7 @@ typedef struct qp_param {
     const qp_tensor *tensor;
 } qp_param;
 
-/* Never QP_PARAM_ABSENT. What it points to is valid until the tensor is changed or freed. */
+/* Absent only for an invalid role. What it points to lasts until the tensor is changed or freed. */
 QP_API qp_param qp_tensor_param(const qp_tensor *tensor, qp_role role);
 /* Copies the parameter, whose values must be finite. A tensor without groups gets one per row. */
 QP_API qp_status qp_tensor_set_param(qp_tensor *tensor, qp_role role, const qp_param *param,

@@ -6,11 +6,8 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
-#include <libgen.h>
 #include <stdio.h>
 #include <sys/stat.h>
-
-enum { LARGEST_JSON = 100 << 20 };
 
 /* A list of what a model needs, so that notes, logs and keys beside it are never shipped. */
 static const char *const companions[] = {"config.json",
@@ -109,10 +106,8 @@ static qp_status find_weights(const listing *names, const char **out, qp_error *
 
 /* Python writes configs that are not JSON, with NaN or Infinity. The tensors' names tell then. */
 static void note_quantization(qp_source *source, const char *config_path) {
-    QP_SCOPED(qp_buffer_drop) qp_buffer text = {0};
     json_auto_t *config = NULL;
-    if (qp_read_whole_file(config_path, LARGEST_JSON, &text, NULL) != QP_OK ||
-        qp_parse_json(text.bytes, text.size, "", &config, NULL) != QP_OK)
+    if (qp_read_json(config_path, "the config", &config, NULL) != QP_OK)
         return;
     const json_t *settings = json_object_get(config, "quantization_config");
     const char *method = json_string_value(json_object_get(settings, "quant_method"));
@@ -165,54 +160,4 @@ qp_status qp_list_folder(qp_source *source, const char *folder, qp_error *error)
     QP_TRY(qp_source_add_path(source, folder, name, &source->shard_index, error));
     QP_TRY(qp_list_file(source, source->shard_index, error));
     return add_companions(source, folder, &names, 0, error);
-}
-
-/* Lists a shard, and notes in `homes` that it holds each of its tensors. */
-static qp_status add_shard(qp_source *source, const char *folder, json_t *shard, json_t *homes,
-                           qp_error *error) {
-    const char *path;
-    size_t first = qp_source_count(source);
-    QP_TRY(qp_source_add_path(source, folder, json_string_value(shard), &path, error));
-    QP_TRY(qp_list_file(source, path, error));
-    for (size_t i = first; i < qp_source_count(source); i++) {
-        const char *name = qp_source_at(source, i)->name;
-        const char *other = json_string_value(json_object_get(homes, name));
-        if (other)
-            return QP_FAIL(error, QP_ERROR_FORMAT, QP_PATH ": it repeats " QP_NAME " from " QP_PATH,
-                           path, name, other);
-        if (json_object_set_nocheck(homes, name, shard) != 0)
-            return QP_FAIL_MEMORY(error);
-    }
-    return QP_OK;
-}
-
-qp_status qp_list_shard_index(qp_source *source, qp_stream *file, qp_error *error) {
-    QP_SCOPED(qp_buffer_drop) qp_buffer text = {0};
-    QP_TRY(qp_read_whole_file(file->path, LARGEST_JSON, &text, error));
-    json_auto_t *index = NULL;
-    QP_TRY(qp_parse_json(text.bytes, text.size, "the shard index", &index, error));
-    json_t *map = json_object_get(index, "weight_map"), *shard;
-    if (!json_is_object(map))
-        return QP_FAIL(error, QP_ERROR_FORMAT, "it is not a shard index: it has no weight_map");
-    json_auto_t *listed = json_object(), *homes = json_object();
-    QP_SCOPED(qp_drop_memory) char *path = strdup(file->path);
-    if (!path)
-        return QP_FAIL_MEMORY(error);
-    const char *folder = dirname(path), *name;
-    json_object_foreach(map, name, shard) {
-        const char *shard_name = json_string_value(shard);
-        if (!shard_name || !qp_is_contained_path(shard_name))
-            return QP_FAIL(error, QP_ERROR_FORMAT,
-                           "tensor " QP_NAME ": its shard is not a file inside the folder", name);
-        if (!json_object_get(listed, shard_name)) {
-            QP_TRY_IN(add_shard(source, folder, shard, homes, error), error,
-                      "the shard of tensor " QP_NAME, name);
-            if (json_object_set(listed, shard_name, shard) != 0)
-                return QP_FAIL_MEMORY(error);
-        }
-        if (!json_equal(json_object_get(homes, name), shard))
-            return QP_FAIL(error, QP_ERROR_FORMAT,
-                           "tensor " QP_NAME " is not in its shard " QP_NAME, name, shard_name);
-    }
-    return QP_OK;
 }

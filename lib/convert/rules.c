@@ -111,43 +111,56 @@ static bool may_hold_codes(const qp_source_tensor *tensor) {
            qp_dtype_size(tensor->dtype) < sizeof(int64_t) && tensor->shape.ndim >= 2;
 }
 
-static const qp_source_tensor *find_scale(const qp_source *source, const qp_source_tensor *codes) {
+static bool is_scale_of(const qp_source_tensor *scale, const qp_source_tensor *codes) {
     size_t length = module_length(codes->name);
-    for (size_t i = 0; i < qp_source_count(source); i++) {
-        const qp_source_tensor *other = qp_source_at(source, i);
-        if (other == codes || strncmp(other->name, codes->name, length) != 0 ||
-            !strcasestr(qp_last_part(other->name, '.'), "scale"))
-            continue;
-        bool is_sibling = module_length(other->name) == length;
-        /* A sibling of integers must look like theirs: a layer may have a scale of its own. */
-        const char *leaf = codes->name + length;
-        if ((is_sibling && (qp_dtype_is_float(codes->dtype) || strstr(leaf, "weight") ||
-                            strstr(leaf, "blocks") || strstr(leaf, "data"))) ||
-            strncmp(other->name, codes->name, strlen(codes->name)) == 0)
-            return other;
-    }
-    return NULL;
+    if (scale == codes || strncmp(scale->name, codes->name, length) != 0)
+        return false;
+    /* A layer may have a scale of its own, beside integers that are not its weights. */
+    const char *leaf = codes->name + length;
+    bool named_as_weights =
+        strstr(leaf, "weight") || strstr(leaf, "blocks") || strstr(leaf, "data");
+    return strncmp(scale->name, codes->name, strlen(codes->name)) == 0 ||
+           (module_length(scale->name) == length &&
+            (qp_dtype_is_float(codes->dtype) || named_as_weights));
 }
 
 #define ADVICE "; quantize the original weights instead"
 
+static qp_status refuse(const qp_source *source, const qp_source_tensor *tensor, const char *method,
+                        const char *scale, qp_error *error) {
+    qp_error_set(error, QP_ERROR_FORMAT,
+                 "the checkpoint is already quantized (%s%.400s%s%s)" ADVICE, method, scale,
+                 *source->quantized ? "; config.json says " : "", source->quantized);
+    qp_source_blame(tensor, error);
+    return QP_ERROR_FORMAT;
+}
+
+static const char *marked_method(const qp_source_tensor *tensor) {
+    for (size_t i = 0; i < QP_COUNT(markers); i++)
+        if (fnmatch(markers[i].leaf, qp_last_part(tensor->name, '.'), 0) == 0 &&
+            (!qp_dtype_is_wide_float(tensor->dtype) || tensor->shape.ndim < 2))
+            return markers[i].method;
+    return NULL;
+}
+
 qp_status qp_refuse_if_quantized(const qp_source *source, qp_error *error) {
     for (size_t i = 0; i < qp_source_count(source); i++) {
         const qp_source_tensor *tensor = qp_source_at(source, i);
-        const qp_source_tensor *scale = may_hold_codes(tensor) ? find_scale(source, tensor) : NULL;
-        const char *method = !scale ? NULL : qp_dtype_is_float(tensor->dtype) ? "FP8" : "integers";
-        for (size_t m = 0; m < QP_COUNT(markers); m++)
-            if (fnmatch(markers[m].leaf, qp_last_part(tensor->name, '.'), 0) == 0 &&
-                (!qp_dtype_is_wide_float(tensor->dtype) || tensor->shape.ndim < 2))
-                method = markers[m].method;
-        if (!method)
+        if (marked_method(tensor))
+            return refuse(source, tensor, marked_method(tensor), "", error);
+    }
+    for (size_t i = 0; i < qp_source_count(source); i++) {
+        const qp_source_tensor *scale = qp_source_at(source, i);
+        if (!strcasestr(qp_last_part(scale->name, '.'), "scale"))
             continue;
-        qp_error_set(error, QP_ERROR_FORMAT,
-                     "the checkpoint is already quantized (%s%s%.400s%s%s)" ADVICE, method,
-                     scale ? " with scales in " : "", scale ? scale->name : "",
-                     *source->quantized ? "; config.json says " : "", source->quantized);
-        qp_source_blame(tensor, error);
-        return QP_ERROR_FORMAT;
+        for (size_t other = 0; other < qp_source_count(source); other++) {
+            const qp_source_tensor *codes = qp_source_at(source, other);
+            if (may_hold_codes(codes) && is_scale_of(scale, codes))
+                return refuse(source, codes,
+                              qp_dtype_is_float(codes->dtype) ? "FP8 with scales in "
+                                                              : "integers with scales in ",
+                              scale->name, error);
+        }
     }
     if (*source->quantized)
         return QP_FAIL(error, QP_ERROR_FORMAT,

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-enum { SNIFF_BYTES = 64 };
+enum { SNIFF_BYTES = 64, LARGEST_JSON = 100 << 20 };
 
 qp_status qp_refuse_pickle(qp_error *error) {
     return QP_FAIL(
@@ -35,8 +35,16 @@ qp_status qp_parse_json(const char *text, size_t length, const char *what, json_
     if (!*out)
         return QP_FAIL(error, QP_ERROR_FORMAT, "%s is not valid JSON at line %d, column %d: %s%s",
                        what, problem.line, problem.column, problem.text,
-                       problem.position <= 2 ? " (it must be UTF-8 with no byte order mark)" : "");
+                       length && (unsigned char)*text >= 0x80
+                           ? " (it must be UTF-8 with no byte order mark)"
+                           : "");
     return QP_OK;
+}
+
+qp_status qp_read_json(const char *path, const char *what, json_t **out, qp_error *error) {
+    QP_SCOPED(qp_buffer_drop) qp_buffer text = {0};
+    QP_TRY(qp_read_whole_file(path, LARGEST_JSON, &text, error));
+    return qp_parse_json(text.bytes, text.size, what, out, error);
 }
 
 static qp_status list_by_content(qp_source *source, qp_stream *file, qp_error *error) {

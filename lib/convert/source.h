@@ -104,5 +104,6 @@ qp_status qp_check_not_lfs_pointer(const char *start, size_t length, qp_error *e
 /* Parses JSON, and refuses a repeated key. */
 qp_status qp_parse_json(const char *text, size_t length, const char *what, json_t **out,
                         qp_error *error);
+qp_status qp_read_json(const char *path, const char *what, json_t **out, qp_error *error);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "core/float_mode.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -61,10 +62,11 @@ static int64_t nanoseconds(void) {
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-static void spin_until(atomic_long *counter, long wanted) {
+static void spin_until(atomic_long *counter, long least, long most) {
     int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
-    while (atomic_load(counter) != wanted && nanoseconds() < deadline) {
-    }
+    for (long now; (now = *counter) < least || now > most;)
+        if (nanoseconds() > deadline)
+            return;
 }
 
 static void run_pieces(loop *job) {
@@ -75,7 +77,7 @@ static void run_pieces(loop *job) {
 static void *work(void *unused) {
     qp_float_mode_enter();
     for (long seen = 0;;) {
-        spin_until(&pool.loops_posted, seen + 1);
+        spin_until(&pool.loops_posted, seen + 1, LONG_MAX);
         pthread_mutex_lock(&pool.lock);
         while (pool.loops_posted == seen)
             pthread_cond_wait(&pool.posted, &pool.lock);
@@ -122,7 +124,7 @@ void qp_parallel_for(int64_t count, int64_t grain, qp_task *task, void *context)
 
     run_pieces(&job);
 
-    spin_until(&pool.workers_inside, 0);
+    spin_until(&pool.workers_inside, 0, 0);
     pthread_mutex_lock(&pool.lock);
     pool.open_loop = NULL;
     while (pool.workers_inside)

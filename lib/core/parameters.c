@@ -38,6 +38,8 @@ bool qp_tensor_is_scaled(const qp_tensor *tensor) {
 }
 
 qp_param qp_tensor_param(const qp_tensor *tensor, qp_role role) {
+    if ((unsigned)role >= QP_ROLE_END)
+        return (qp_param){.kind = QP_PARAM_ABSENT};
     const qp_parameter *parameter = &tensor->params[role];
     if (parameter->nested)
         return (qp_param){.kind = QP_PARAM_TENSOR, .tensor = parameter->nested};

@@ -27,7 +27,11 @@ def _naming(path: str, kind: str, name: object) -> Iterator[None]:
 
 def view_key(tensor: Any) -> Hashable:
     """Equal for two live objects that are the same tensor."""
-    if _arguments.is_torch_tensor(tensor) and not tensor.is_sparse and tensor.numel():
+    if (
+        _arguments.is_torch_tensor(tensor)
+        and str(tensor.layout) == "torch.strided"
+        and tensor.numel()
+    ):
         layout = tensor.shape, tensor.stride(), tensor.is_neg()
         return tensor.device, tensor.data_ptr(), tensor.dtype, layout
     interface = getattr(tensor, "__array_interface__", None)

@@ -141,6 +141,12 @@ def test_a_wrong_shard_index(weight_map, words):
     assert_refused("model", *words)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_shard_index_with_a_byte_order_mark(encoding):
+    Path("index.json").write_text('{"weight_map": {}}', encoding)
+    assert_refused("index.json", "byte order mark")
+
+
 @pytest.mark.parametrize(
     ("names", "words"),
     [

@@ -81,13 +81,14 @@ def test_shards_give_the_same_tensors(model):
     shards = {"model-00001-of-00002.safetensors": WEIGHTS, "model-00002-of-00002.safetensors": KEPT}
     for shard, tensors in shards.items():
         save_file(tensors, Path(model, shard))
-    index = {"weight_map": {name: shard for shard in shards for name in shards[shard]}}
+    index = {"weight_map": {name: shard for shard in reversed(shards) for name in shards[shard]}}
     Path(model, "model.safetensors.index.json").write_text(json.dumps(index))
     whole = qp.load_file("whole.h5")
     for source in model + "/", "model/model.safetensors.index.json":
         run("quantize", source, "sharded.h5", "--force")
         sharded = qp.load_file("sharded.h5")
         assert sharded.keys() == whole.keys()
+        assert set(list(sharded)[: len(WEIGHTS)]) == WEIGHTS.keys()
         for name in whole:
             assert_identical(sharded[name], whole[name])
 

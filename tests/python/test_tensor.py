@@ -61,7 +61,9 @@ def test_a_strided_array_of_several_slabs():
 def test_dlpack_producers_are_accepted():
     class Producer:
         values = np.arange(5, dtype=np.int16)
-        __dlpack__, __dlpack_device__ = values.__dlpack__, values.__dlpack_device__
+
+        def __dlpack__(self, **options):
+            return self.values.__dlpack__(**options)
 
     assert_identical(qp.pack(Producer()), Producer.values)
 

@@ -96,6 +96,7 @@ def test_flush_to_zero_changes_nothing():
         (lambda: {"model": {"w": torch.ones(1)}}, TypeError, "'model'"),
         (lambda: {"w": torch.ones(1, device="meta")}, TypeError, "'w'.*meta"),
         (lambda: {"w": torch.eye(2).to_sparse()}, TypeError, "'w'.*sparse"),
+        (lambda: {"w": torch.eye(2).to_mkldnn()}, TypeError, "'w'.*sparse"),
         (lambda: {"w": torch.ones(1, dtype=torch.complex64)}, TypeError, "'w'.*complex64"),
     ],
 )
