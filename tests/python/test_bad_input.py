@@ -127,7 +127,7 @@ def test_a_wrong_safetensors_header(header, words):
     [
         ({"a": "one.safetensors", "b": "two.safetensors"}, ["'b'", "two.safetensors", "No such"]),
         ({"a": "one.safetensors", "b": "one.safetensors"}, ["'b' is not in its shard"]),
-        ({"a": "one.safetensors", "b": "copy.safetensors"}, ["repeats 'a'"]),
+        ({"a": "one.safetensors", "b": "repeat.safetensors"}, ["repeats 'a'"]),
         ({"a": "../model/one.safetensors"}, ["'a'", "inside the folder"]),
         ({"a": "model.safetensors.index.json"}, ["unknown format"]),
         (None, ["weight_map"]),
@@ -135,7 +135,7 @@ def test_a_wrong_safetensors_header(header, words):
 )
 def test_a_wrong_shard_index(weight_map, words):
     Path("model").mkdir()
-    for name in "one", "copy":
+    for name in "one", "repeat":
         save_file({"a": normal(9)}, f"model/{name}.safetensors")
     Path("model/model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
     assert_refused("model", *words)
