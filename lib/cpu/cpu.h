@@ -102,45 +102,23 @@ QP_INLINE void stream_tile(const void *tile, size_t nbytes, void *out) {
 /* Calls `body` with a last argument of 1 to 8 that the compiler knows. */
 #define WITH_CONSTANT_BITS(bits, body, ...)                                                        \
     switch (bits) {                                                                                \
-    case 1:                                                                                        \
-        body(__VA_ARGS__, 1);                                                                      \
-        break;                                                                                     \
-    case 2:                                                                                        \
-        body(__VA_ARGS__, 2);                                                                      \
-        break;                                                                                     \
-    case 3:                                                                                        \
-        body(__VA_ARGS__, 3);                                                                      \
-        break;                                                                                     \
-    case 4:                                                                                        \
-        body(__VA_ARGS__, 4);                                                                      \
-        break;                                                                                     \
-    case 5:                                                                                        \
-        body(__VA_ARGS__, 5);                                                                      \
-        break;                                                                                     \
-    case 6:                                                                                        \
-        body(__VA_ARGS__, 6);                                                                      \
-        break;                                                                                     \
-    case 7:                                                                                        \
-        body(__VA_ARGS__, 7);                                                                      \
-        break;                                                                                     \
-    default:                                                                                       \
-        body(__VA_ARGS__, 8);                                                                      \
+    case 1: body(__VA_ARGS__, 1); break;                                                           \
+    case 2: body(__VA_ARGS__, 2); break;                                                           \
+    case 3: body(__VA_ARGS__, 3); break;                                                           \
+    case 4: body(__VA_ARGS__, 4); break;                                                           \
+    case 5: body(__VA_ARGS__, 5); break;                                                           \
+    case 6: body(__VA_ARGS__, 6); break;                                                           \
+    case 7: body(__VA_ARGS__, 7); break;                                                           \
+    default: body(__VA_ARGS__, 8);                                                                 \
     }
 
 /* The same for an element size of 1, 2, 4 or 8. */
 #define WITH_CONSTANT_SIZE(size, body, ...)                                                        \
     switch (size) {                                                                                \
-    case 1:                                                                                        \
-        body(__VA_ARGS__, 1);                                                                      \
-        break;                                                                                     \
-    case 2:                                                                                        \
-        body(__VA_ARGS__, 2);                                                                      \
-        break;                                                                                     \
-    case 4:                                                                                        \
-        body(__VA_ARGS__, 4);                                                                      \
-        break;                                                                                     \
-    default:                                                                                       \
-        body(__VA_ARGS__, 8);                                                                      \
+    case 1: body(__VA_ARGS__, 1); break;                                                           \
+    case 2: body(__VA_ARGS__, 2); break;                                                           \
+    case 4: body(__VA_ARGS__, 4); break;                                                           \
+    default: body(__VA_ARGS__, 8);                                                                 \
     }
 
 /* The bits of element i, for integers and floats alike. */

@@ -81,16 +81,16 @@ static void NAMED(load_levels)(const qp_tensor *tensor, qp_planes codes, int cou
     NAMED(load_wide_codes)(codes, count, (real)(UINT64_C(1) << tensor->dropped), out);
 }
 
-/* A tile that is ready to decode. */
+#define ready_tile NAMED(tile)
 typedef struct {
     CACHE_ALIGNED real params[QP_ROLE_END][TILE_GROUPS];
     CACHE_ALIGNED uint8_t bytes[TILE + TILE_SLACK];
     CACHE_ALIGNED real levels[TILE + TILE_SLACK];
     real limit, span;
-} NAMED(tile);
+} ready_tile;
 
 /* The last vector may run past `count`. */
-QP_INLINE void NAMED(decode_run)(const NAMED(tile) * tile, level_form form, int at, int count,
+QP_INLINE void NAMED(decode_run)(const ready_tile *tile, level_form form, int at, int count,
                                  int group, real *restrict out) {
     real scale = tile->params[QP_SCALE][group], bias = tile->params[QP_BIAS][group];
     real offset = tile->params[QP_OFFSET][group], limit = tile->limit, span = tile->span;
@@ -107,14 +107,15 @@ QP_INLINE void NAMED(decode_run)(const NAMED(tile) * tile, level_form form, int 
 }
 
 /* Each run overwrites what the one before it wrote past its end. */
-QP_INLINE void NAMED(decode_step)(const NAMED(tile) * tile, level_form form, int first, int count,
+QP_INLINE void NAMED(decode_step)(const ready_tile *tile, level_form form, int first, int count,
                                   group_walk *walk, real *out) {
     for (int done = 0; done < count;) {
         int usual = (int)qp_min(walk->left_in_row, count - done) / USUAL_GROUP;
         if (usual && walk->size == USUAL_GROUP && walk->left_in_group == USUAL_GROUP) {
-            for (int i = 0; i < usual; i++, done += USUAL_GROUP)
-                NAMED(decode_run)
-            (tile, form, first + done, USUAL_GROUP, walk->passed + i, out + done);
+            for (int group = walk->passed; group < walk->passed + usual; group++) {
+                NAMED(decode_run)(tile, form, first + done, USUAL_GROUP, group, out + done);
+                done += USUAL_GROUP;
+            }
             walk_on(walk, (int64_t)usual * USUAL_GROUP, usual);
         } else {
             int length = (int)qp_min(walk->left_in_group, count - done);
@@ -125,7 +126,7 @@ QP_INLINE void NAMED(decode_step)(const NAMED(tile) * tile, level_form form, int
     }
 }
 
-QP_INLINE void NAMED(decode_steps)(const NAMED(tile) * tile, level_form form, int count,
+QP_INLINE void NAMED(decode_steps)(const ready_tile *tile, level_form form, int count,
                                    group_walk *walk, value_sink *sink) {
     group_walk local = *walk;
     for (int first = 0; first < count; first += STEP) {
@@ -143,7 +144,7 @@ QP_INLINE void NAMED(decode_steps)(const NAMED(tile) * tile, level_form form, in
     *walk = local;
 }
 
-static level_form NAMED(choose_form)(const qp_tensor *tensor, const NAMED(tile) * tile,
+static level_form NAMED(choose_form)(const qp_tensor *tensor, const ready_tile *tile,
                                      int group_count) {
     qp_code_type type = tensor->planes.type;
     if (type.bits > 8 || tensor->levels.storage)
@@ -160,7 +161,7 @@ static level_form NAMED(choose_form)(const qp_tensor *tensor, const NAMED(tile) 
     return large ? UNSIGNED_BYTES : SMALL_BYTES;
 }
 
-static void NAMED(decode_tile)(const qp_tensor *tensor, NAMED(tile) * tile, level_form form,
+static void NAMED(decode_tile)(const qp_tensor *tensor, ready_tile *tile, level_form form,
                                int64_t first, int count, group_walk *walk, value_sink *sink) {
     qp_planes codes = qp_planes_from(tensor->planes, first);
     if (form == REALS) {
@@ -183,7 +184,7 @@ static void NAMED(decode)(const qp_tensor *tensor, int64_t first, int64_t count,
     qp_grouping groups = tensor->groups;
     if (!groups.size)
         groups = (qp_grouping){0, tensor->shape.size, tensor->shape.size, {1, 1}};
-    NAMED(tile) tile;
+    ready_tile tile;
     tile.span = (real)(UINT64_C(1) << tensor->dropped);
     tile.limit = (real)(sink.dtype == QP_FLOAT64 ? DBL_MAX : largest_float(sink.dtype));
     for (int64_t end = first + count; first < end;) {
@@ -202,6 +203,7 @@ static void NAMED(decode)(const qp_tensor *tensor, int64_t first, int64_t count,
     }
 }
 
+#undef ready_tile
 #undef real
 #undef vreal
 #undef REAL_MAX

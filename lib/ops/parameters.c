@@ -117,8 +117,7 @@ static qp_status copy_nested(const qp_tensor *nested, const qp_grouping *groups,
 static qp_status copy_parameter(const qp_tensor *tensor, const qp_grouping *groups,
                                 const qp_param *param, qp_parameter *out, qp_error *error) {
     switch (param->kind) {
-    case QP_PARAM_ABSENT:
-        return QP_OK;
+    case QP_PARAM_ABSENT: return QP_OK;
     case QP_PARAM_SCALAR:
         out->scalar = param->scalar;
         return isfinite(out->scalar) ? QP_OK : QP_FAIL(error, QP_ERROR_ARGUMENT, "must be finite");

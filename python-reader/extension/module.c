@@ -7,22 +7,14 @@ static PyObject *error_class;
 
 static PyObject *class_for(qp_status status) {
     switch (status) {
-    case QP_ERROR_ARGUMENT:
-        return PyExc_ValueError;
-    case QP_ERROR_TYPE:
-        return PyExc_TypeError;
-    case QP_ERROR_INDEX:
-        return PyExc_IndexError;
-    case QP_ERROR_OVERFLOW:
-        return PyExc_OverflowError;
-    case QP_ERROR_NOT_FOUND:
-        return PyExc_KeyError;
-    case QP_ERROR_MEMORY:
-        return PyExc_MemoryError;
-    case QP_ERROR_SYSTEM:
-        return PyExc_OSError;
-    default:
-        return error_class;
+    case QP_ERROR_ARGUMENT: return PyExc_ValueError;
+    case QP_ERROR_TYPE: return PyExc_TypeError;
+    case QP_ERROR_INDEX: return PyExc_IndexError;
+    case QP_ERROR_OVERFLOW: return PyExc_OverflowError;
+    case QP_ERROR_NOT_FOUND: return PyExc_KeyError;
+    case QP_ERROR_MEMORY: return PyExc_MemoryError;
+    case QP_ERROR_SYSTEM: return PyExc_OSError;
+    default: return error_class;
     }
 }
 

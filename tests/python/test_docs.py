@@ -1,6 +1,7 @@
 import re
 
 import pytest
+
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("format-spec/*.md")]
