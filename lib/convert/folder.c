@@ -145,7 +145,7 @@ static qp_status add_companions(qp_source *source, const char *folder, const lis
         } else if (is_companion) {
             qp_buffer_append(&source->files, &(qp_companion){path, path + start},
                              sizeof(qp_companion));
-            if (at_top && strcmp(name, "config.json") == 0)
+            if (strcmp(path + start, "config.json") == 0)
                 note_quantization(source, path);
         }
     }
