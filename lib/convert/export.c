@@ -35,6 +35,11 @@ static size_t output_count(const export_job *job) {
     return job->outputs.size / sizeof(qp_output);
 }
 
+/* The one being written. */
+static qp_output *last_output(const export_job *job) {
+    return output_at(job, output_count(job) - 1);
+}
+
 static void drop_job(export_job *job) {
     for (size_t i = 0; i < output_count(job); i++)
         qp_output_drop(output_at(job, i));
@@ -48,16 +53,14 @@ static void drop_job(export_job *job) {
     qp_buffer_drop(&job->folders);
 }
 
-static qp_status open_output(export_job *job, const char *path, int *descriptor, qp_error *error) {
+static qp_status open_output(export_job *job, const char *path, qp_error *error) {
     if (qp_is_same_file(path, qp_file_path(job->file)))
         return QP_FAIL(error, QP_ERROR_ARGUMENT, QP_PATH ": the output is the input", path);
     qp_buffer_append(&job->outputs, &(qp_output){0}, sizeof(qp_output));
     if (job->outputs.failed)
         return QP_FAIL_MEMORY(error);
-    qp_output *output = output_at(job, output_count(job) - 1);
-    QP_TRY_IN(qp_output_open(output, path, job->options.keep_existing, error), error, QP_PATH,
-              path);
-    *descriptor = output->descriptor;
+    QP_TRY_IN(qp_output_open(last_output(job), path, job->options.keep_existing, error), error,
+              QP_PATH, path);
     return QP_OK;
 }
 
@@ -76,7 +79,7 @@ static qp_status make_folder(export_job *job, const char *path, size_t length, q
 }
 
 static qp_status open_in_folder(export_job *job, const char *folder, const char *name,
-                                int *descriptor, qp_error *error) {
+                                qp_error *error) {
     QP_SCOPED(qp_buffer_drop) qp_buffer path = {0};
     qp_buffer_print(&path, "%s/%s", folder, name);
     if (path.failed)
@@ -89,7 +92,7 @@ static qp_status open_in_folder(export_job *job, const char *folder, const char 
         return QP_FAIL(error, QP_ERROR_ARGUMENT,
                        QP_PATH ": is a link to a file elsewhere; export to another folder",
                        path.bytes);
-    return open_output(job, path.bytes, descriptor, error);
+    return open_output(job, path.bytes, error);
 }
 
 static qp_status read_plain(const qp_file *file, const qp_entry *entry, void **out, int64_t *nbytes,
@@ -99,23 +102,24 @@ static qp_status read_plain(const qp_file *file, const qp_entry *entry, void **o
     return *out ? qp_file_read(file, entry, *out, *nbytes, error) : QP_FAIL_MEMORY(error);
 }
 
-static qp_status write_out(const export_job *job, int descriptor, int64_t offset, const void *bytes,
-                           int64_t nbytes, qp_error *error) {
-    QP_TRY_IN(qp_write_at(descriptor, offset, bytes, nbytes, error), error, QP_PATH,
-              output_at(job, output_count(job) - 1)->target);
+static qp_status write_out(const export_job *job, int64_t offset, const void *bytes, int64_t nbytes,
+                           qp_error *error) {
+    const qp_output *output = last_output(job);
+    QP_TRY_IN(qp_write_at(output->descriptor, offset, bytes, nbytes, error), error, QP_PATH,
+              output->target);
     return QP_OK;
 }
 
-static qp_status copy_entry(const export_job *job, const qp_entry *entry, int descriptor,
-                            int64_t offset, qp_error *error) {
+static qp_status copy_entry(const export_job *job, const qp_entry *entry, int64_t offset,
+                            qp_error *error) {
     QP_SCOPED(qp_drop_memory) void *bytes = NULL;
     int64_t nbytes;
     QP_TRY(read_plain(job->file, entry, &bytes, &nbytes, error));
-    return write_out(job, descriptor, offset, bytes, nbytes, error);
+    return write_out(job, offset, bytes, nbytes, error);
 }
 
-static qp_status decode_entry(const export_job *job, const qp_sink_tensor *target, int descriptor,
-                              void *piece, qp_error *error) {
+static qp_status decode_entry(const export_job *job, const qp_sink_tensor *target, void *piece,
+                              qp_error *error) {
     QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = NULL;
     QP_TRY(qp_file_read_tensor(job->file, target->entry, &tensor, error));
     int64_t size = (int64_t)qp_dtype_size(target->dtype);
@@ -124,8 +128,7 @@ static qp_status decode_entry(const export_job *job, const qp_sink_tensor *targe
         QP_TRY(qp_meter_report(&job->meter, target->entry->name, (double)first, error));
         QP_TRY((qp_dtype_is_float(target->dtype) ? qp_dequantize : qp_unpack)(
             tensor, first, count, target->dtype, piece, error));
-        QP_TRY(
-            write_out(job, descriptor, target->offset + first * size, piece, count * size, error));
+        QP_TRY(write_out(job, target->offset + first * size, piece, count * size, error));
     }
     return QP_OK;
 }
@@ -156,8 +159,7 @@ static qp_status list_tensors(export_job *job, qp_sink_tensor *tensors, qp_error
     return QP_OK;
 }
 
-static qp_status write_weights(export_job *job, int descriptor, bool for_transformers,
-                               qp_error *error) {
+static qp_status write_weights(export_job *job, bool for_transformers, qp_error *error) {
     size_t count = qp_file_count(job->file, QP_TENSORS);
     QP_SCOPED(qp_drop_memory) qp_sink_tensor *tensors = qp_allocate(count * sizeof *tensors);
     QP_SCOPED(qp_drop_memory) void *piece = qp_allocate(PIECE_BYTES);
@@ -170,11 +172,11 @@ static qp_status write_weights(export_job *job, int descriptor, bool for_transfo
     QP_SCOPED(qp_buffer_drop) qp_buffer header = {0};
     QP_TRY_IN(qp_lay_out_safetensors(tensors, count, metadata, &header, error), error, QP_PATH,
               qp_file_path(job->file));
-    QP_TRY(write_out(job, descriptor, 0, header.bytes, (int64_t)header.size, error));
+    QP_TRY(write_out(job, 0, header.bytes, (int64_t)header.size, error));
     for (size_t i = 0; i < count; i++) {
         const qp_entry *entry = tensors[i].entry;
-        QP_TRY(entry->bits ? decode_entry(job, &tensors[i], descriptor, piece, error)
-                           : copy_entry(job, entry, descriptor, tensors[i].offset, error));
+        QP_TRY(entry->bits ? decode_entry(job, &tensors[i], piece, error)
+                           : copy_entry(job, entry, tensors[i].offset, error));
         job->meter.done += (double)entry->size;
         QP_TRY(qp_meter_report(&job->meter, entry->name, 0, error));
     }
@@ -189,18 +191,17 @@ static qp_status write_folder(export_job *job, const char *folder, qp_error *err
             return QP_FAIL(error, QP_ERROR_ARGUMENT,
                            QP_PATH ": cannot export to %s; name a .safetensors file or a folder",
                            folder, other_formats[i]);
-    int descriptor;
     for (size_t i = 0; i < qp_file_count(job->file, QP_FILES); i++) {
         const qp_entry *entry = qp_file_entry(job->file, QP_FILES, i);
         if (strcmp(entry->name, weights_name) == 0)
             return QP_FAIL(error, QP_ERROR_ARGUMENT,
                            QP_PATH ": its companion file %s would collide with the weights",
                            qp_file_path(job->file), weights_name);
-        QP_TRY(open_in_folder(job, folder, entry->name, &descriptor, error));
-        QP_TRY(copy_entry(job, entry, descriptor, 0, error));
+        QP_TRY(open_in_folder(job, folder, entry->name, error));
+        QP_TRY(copy_entry(job, entry, 0, error));
     }
-    QP_TRY(open_in_folder(job, folder, weights_name, &descriptor, error));
-    return write_weights(job, descriptor, true, error);
+    QP_TRY(open_in_folder(job, folder, weights_name, error));
+    return write_weights(job, true, error);
 }
 
 qp_status qp_export(const qp_file *file, const char *path, const qp_export_options *options,
@@ -212,9 +213,8 @@ qp_status qp_export(const qp_file *file, const char *path, const qp_export_optio
         return QP_FAIL(error, QP_ERROR_TYPE, "cannot decode to %s",
                        qp_dtype_label(job.options.dtype));
     if (qp_ends_with(path, ".safetensors")) {
-        int descriptor;
-        QP_TRY(open_output(&job, path, &descriptor, error));
-        QP_TRY(write_weights(&job, descriptor, false, error));
+        QP_TRY(open_output(&job, path, error));
+        QP_TRY(write_weights(&job, false, error));
     } else {
         QP_TRY(write_folder(&job, path, error));
     }

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-/* A list of what a model needs, so that notes, logs and keys beside it are never shipped. */
+/* A list of what a model needs, so that notes and logs beside it are not shipped. */
 static const char *const companions[] = {"config.json",
                                          "*_config.json",
                                          "config_*.json",

@@ -36,7 +36,7 @@ static qp_status convert_tensor(const conversion *job, size_t position, qp_error
                                  qp_source_at(job->source, tensor->tied_to - 1)->name, error);
     QP_SCOPED(qp_source_feed_close) qp_source_feed input;
     qp_status status = qp_source_feed_open(&input, tensor, error);
-    watched_feed watched = {input.memory.feed, &input.memory.feed, &job->meter, tensor->name};
+    watched_feed watched = {input.feed, &input.feed, &job->meter, tensor->name};
     watched.feed.read = read_watched;
 
     qp_quantize_options options = job->quantize;

@@ -75,12 +75,14 @@ qp_status qp_source_add_path(qp_source *source, const char *folder, const char *
 void qp_source_blame(const qp_source_tensor *tensor, qp_error *error);
 
 typedef struct qp_source_feed {
-    qp_array_feed memory; /* its feed is the one to read */
+    qp_feed feed;
     const qp_source_tensor *tensor;
     qp_stream stream;
-    /* The part of the tensor that was last read from the stream. */
-    void *window;
-    int64_t window_first, window_count, window_capacity;
+    /* All of a tensor in memory, or the part of one that was last read from the stream. */
+    qp_array_feed window;
+    int64_t window_first, window_dims[QP_MAX_RANK], window_strides[QP_MAX_RANK];
+    void *bytes;
+    int64_t capacity;
 } qp_source_feed;
 
 /* Close the feed even after a failure. */

@@ -1,8 +1,6 @@
 /* Feeds a source's tensor, holding only a window of it in memory. */
 #include "convert/source.h"
 
-#include "core/strided.h"
-
 /* A tensor up to this size is read once, however many passes are made over it. */
 enum { WHOLE_TENSOR_BYTES = 64 << 20 };
 
@@ -13,6 +11,22 @@ static int64_t element_size(const qp_source_tensor *tensor) {
 /* The elements in one entry of the first axis. Only a column-major window needs whole entries. */
 static int64_t window_unit(const qp_source_tensor *tensor) {
     return tensor->column_major ? tensor->shape.size / tensor->shape.dims[0] : 1;
+}
+
+/* Describes the bytes just read: `entries` entries of the first axis, from `begin` on. */
+static qp_status view_window(qp_source_feed *feed, int64_t begin, int64_t entries,
+                             qp_error *error) {
+    const qp_source_tensor *tensor = feed->tensor;
+    int ndim = tensor->column_major ? tensor->shape.ndim : 1;
+    for (int64_t axis = 0, stride = element_size(tensor); axis < ndim; axis++) {
+        feed->window_dims[axis] = axis ? tensor->shape.dims[axis] : entries;
+        feed->window_strides[axis] = stride;
+        stride *= feed->window_dims[axis];
+    }
+    feed->window_first = begin * window_unit(tensor);
+    qp_array array = {feed->bytes,       tensor->dtype,        ndim,
+                      feed->window_dims, feed->window_strides, tensor->big_endian};
+    return qp_array_feed_init(&feed->window, &array, error);
 }
 
 static qp_status load_window(qp_source_feed *feed, int64_t first, int64_t count, qp_error *error) {
@@ -28,62 +42,48 @@ static qp_status load_window(qp_source_feed *feed, int64_t first, int64_t count,
         begin = 0;
         end = total;
     }
-    feed->window_count = 0;
+    qp_array_feed_drop(&feed->window);
+    feed->window = (qp_array_feed){0};
     int64_t run_bytes = (end - begin) * size;
-    if (run_bytes * unit > feed->window_capacity) {
-        free(feed->window);
-        feed->window = qp_allocate(run_bytes * unit);
-        feed->window_capacity = feed->window ? run_bytes * unit : 0;
-        if (!feed->window)
+    if (run_bytes * unit > feed->capacity) {
+        free(feed->bytes);
+        feed->bytes = qp_allocate(run_bytes * unit);
+        feed->capacity = feed->bytes ? run_bytes * unit : 0;
+        if (!feed->bytes)
             return QP_FAIL_MEMORY(error);
     }
     bool whole = end - begin == total;
     for (int64_t run = 0; run < (whole ? 1 : unit); run++)
         QP_TRY(qp_stream_read(&feed->stream, tensor->offset + (run * total + begin) * size,
-                              (char *)feed->window + run * run_bytes,
+                              (char *)feed->bytes + run * run_bytes,
                               whole ? run_bytes * unit : run_bytes, error));
-    feed->window_first = begin * unit;
-    feed->window_count = (end - begin) * unit;
-    return QP_OK;
+    return view_window(feed, begin, end - begin, error);
 }
 
-static qp_status read_from_stream(qp_feed *base, int64_t first, int64_t count, const void **out,
-                                  qp_error *error) {
+static qp_status read_source(qp_feed *base, int64_t first, int64_t count, const void **out,
+                             qp_error *error) {
     qp_source_feed *feed = (qp_source_feed *)base;
-    const qp_source_tensor *tensor = feed->tensor;
-    if (first < feed->window_first || first + count > feed->window_first + feed->window_count)
+    qp_feed *window = &feed->window.feed;
+    if (first < feed->window_first || first + count > feed->window_first + window->shape.size)
         QP_TRY(load_window(feed, first, count, error));
-    first -= feed->window_first;
-
-    qp_shape shape = tensor->column_major ? tensor->shape : qp_shape_of_vector(0);
-    shape.dims[0] = feed->window_count / window_unit(tensor);
-    int64_t strides[QP_MAX_RANK] = {element_size(tensor)};
-    for (int axis = 1; axis < shape.ndim; axis++)
-        strides[axis] = strides[axis - 1] * shape.dims[axis - 1];
-    qp_array window = {feed->window, tensor->dtype, shape.ndim,
-                       shape.dims,   strides,       tensor->big_endian};
-    if (qp_array_is_plain(&window)) {
-        *out = (const char *)feed->window + first * element_size(tensor);
-        return QP_OK;
-    }
-    QP_TRY(qp_feed_reserve(base, count, error));
-    qp_copy_strided(&window, first, count, base->scratch);
-    *out = base->scratch;
-    return QP_OK;
+    return window->read(window, first - feed->window_first, count, out, error);
 }
 
 qp_status qp_source_feed_open(qp_source_feed *feed, const qp_source_tensor *tensor,
                               qp_error *error) {
-    *feed = (qp_source_feed){.tensor = tensor, .stream = tensor->stream};
-    if (tensor->array.dtype)
-        return qp_array_feed_init(&feed->memory, &tensor->array, error);
-    feed->memory.feed =
-        (qp_feed){.dtype = tensor->dtype, .shape = tensor->shape, .read = read_from_stream};
-    return qp_stream_open(&feed->stream, error);
+    *feed = (qp_source_feed){
+        .feed = {.dtype = tensor->dtype, .shape = tensor->shape, .read = read_source},
+        .tensor = tensor,
+        .stream = tensor->stream};
+    if (!tensor->array.dtype)
+        return qp_stream_open(&feed->stream, error);
+    QP_TRY(qp_array_feed_init(&feed->window, &tensor->array, error));
+    feed->feed.is_direct = feed->window.feed.is_direct;
+    return QP_OK;
 }
 
 void qp_source_feed_close(qp_source_feed *feed) {
-    qp_array_feed_drop(&feed->memory);
+    qp_array_feed_drop(&feed->window);
     qp_stream_close(&feed->stream);
-    free(feed->window);
+    free(feed->bytes);
 }

@@ -33,26 +33,30 @@ static double variance(const row_sample *sample, int64_t column) {
 }
 
 /* Most columns change sign within a few rows. */
-static bool is_steady(const row_sample *sample, int64_t column) {
+static bool keeps_its_sign(const row_sample *sample, int64_t column) {
     double first = sampled(sample, 0, column);
     for (int row = 1; row < SAMPLED_ROWS; row++)
         if (!(sampled(sample, row, column) * first > 0))
             return false;
-    return variance(sample, column) * STEADINESS < first * first;
+    return true;
 }
 
 /* Only the steadiest column of a group gains, since its bias can be tuned to one value at no great
- * cost to the rest.  */
+ * cost to the rest. */
 static qp_steady_column weigh_group(const row_sample *sample, int64_t first, int length) {
     qp_steady_column found = {0};
-    double least = INFINITY, total = 0;
+    bool one_signed[QP_SHORT_GROUP], any = false;
     for (int i = 0; i < length; i++)
-        if (is_steady(sample, first + i) && variance(sample, first + i) < least) {
-            least = variance(sample, first + i);
+        any |= one_signed[i] = keeps_its_sign(sample, first + i);
+    double least = INFINITY, total = 0;
+    for (int i = 0; any && i < length; i++) {
+        double spread = variance(sample, first + i), value = sampled(sample, 0, first + i);
+        total += spread;
+        if (one_signed[i] && spread * STEADINESS < value * value && spread < least) {
+            least = spread;
             found.position = i;
         }
-    for (int i = 0; least < INFINITY && i < length; i++)
-        total += variance(sample, first + i);
+    }
     if (least * STEADINESS < total / length)
         found.weight = (float)fmin(total / length / least / 8, GREATEST_WEIGHT);
     return found;
