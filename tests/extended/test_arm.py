@@ -1,8 +1,6 @@
 """Builds the layers that need no HDF5 for Arm, and compares their results with this machine's."""
 
-import subprocess
-
-from support import ROOT
+from support import ROOT, tool
 
 
 def fingerprint(processor, compiler, *emulator):
@@ -10,14 +8,10 @@ def fingerprint(processor, compiler, *emulator):
     settings += [f"-DCMAKE_SYSTEM_PROCESSOR={processor}", "-DQPLANES_STORE=OFF"]
     source = ROOT / "tests/extended/fingerprint.c"
     library = f"{processor}/lib/libqplanes.a"
-    for words in (
-        ["cmake", "-S", ROOT, "-B", processor, "-G", "Ninja", *settings],
-        ["cmake", "--build", processor, "--target", "qplanes_static"],
-        [compiler, "-static", "-I", ROOT / "include", source, library, "-lm", "-o", "program"],
-        [*emulator, "./program"],
-    ):
-        output = subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return output.splitlines()
+    tool("cmake", "-S", ROOT, "-B", processor, "-G", "Ninja", *settings)
+    tool("cmake", "--build", processor, "--target", "qplanes_static")
+    tool(compiler, "-static", "-I", ROOT / "include", source, library, "-lm", "-o", "program")
+    return tool(*emulator, "./program").splitlines()
 
 
 def test_neon_gives_the_same_bits():

@@ -60,6 +60,11 @@ def round_trip(tensors, **options):
     return load_with_both("round-trip.h5")
 
 
+def tool(*words, **options):
+    """The output of any program, which must succeed."""
+    return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
 def run(*words, status=0, **options):
     result = subprocess.run([COMMAND, *map(str, words)], capture_output=True, text=True, **options)
     assert result.returncode == status, result.stderr

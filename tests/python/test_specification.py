@@ -3,7 +3,6 @@
 import re
 import shlex
 import struct
-import subprocess
 
 import h5py
 import numpy as np
@@ -19,14 +18,11 @@ from support import (
     load_with_both,
     normal,
     run,
+    tool,
 )
 
 SPEC = ROOT / "format-spec"
 SAMPLES = [f"v1-{name}.h5" for name in ("example", "integers", "quantized", "kept", "compressed")]
-
-
-def tool(*words, **options):
-    return subprocess.run(words, check=True, capture_output=True, text=True, **options).stdout
 
 
 def assert_has_frozen_values(path, sample):
