@@ -4,7 +4,8 @@ pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 # Runs a test program under each cap on the instruction set, with one thread and with three.
 function(add_c_test name)
   add_executable(test_${name} c/test_${name}.c)
-  target_link_libraries(test_${name} PRIVATE qplanes PkgConfig::cmocka Threads::Threads m)
+  target_link_libraries(test_${name} PRIVATE PkgConfig::cmocka Threads::Threads m
+                        $<IF:$<TARGET_EXISTS:${name}>,${name},qplanes>)
   foreach(isa ${ARGN})
     foreach(threads 1 3)
       add_test(NAME ${name}_${isa}_${threads} COMMAND test_${name})
@@ -14,6 +15,15 @@ function(add_c_test name)
   endforeach()
 endfunction()
 
+# The table of operations needs no cmocka, so that it also runs where there is none.
+# It stands between the library and the allocator, to count memory and to refuse it.
+file(GLOB operation_checks CONFIGURE_DEPENDS c/operations/*.c)
+add_library(operations STATIC ${operation_checks})
+target_link_libraries(operations PUBLIC qplanes_static m)
+target_link_options(operations PUBLIC
+                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=free)
+
+add_c_test(operations baseline avx2 avx512)
 add_c_test(tensor baseline avx2 avx512)
 add_c_test(pack baseline avx2 avx512)
 add_c_test(decode baseline avx2 avx512)

@@ -30,7 +30,8 @@ typedef enum qp_status {
     QP_ERROR_MEMORY,
     QP_ERROR_SYSTEM, /* the operating system refused; see system_error */
     QP_ERROR_FORMAT, /* a damaged, foreign or unsupported file */
-    QP_ERROR_CANCELLED
+    QP_ERROR_CANCELLED,
+    QP_ERROR_ZERO_DIVISION
 } qp_status;
 
 typedef struct qp_error {

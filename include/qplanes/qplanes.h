@@ -10,10 +10,13 @@
 #ifndef QPLANES_QPLANES_H
 #define QPLANES_QPLANES_H
 
+#include <qplanes/arrange.h>
 #include <qplanes/base.h>
 #include <qplanes/codec.h>
+#include <qplanes/compute.h>
 #include <qplanes/convert.h>
 #include <qplanes/file.h>
+#include <qplanes/result.h>
 #include <qplanes/tensor.h>
 
 #endif

@@ -17,10 +17,23 @@ typedef struct qp_tensor qp_tensor;
 /* A tensor of zeros with scale 1 and bias 0. It has precision + is_signed planes, 1 to 64. */
 QP_API qp_status qp_tensor_new(int ndim, const int64_t *shape, int precision, bool is_signed,
                                qp_tensor **out, qp_error *error);
-/* The same codes and parameters, with planes of its own. */
+/* The same with undefined codes, to pass as a result's `into`. */
+QP_API qp_status qp_tensor_empty(int ndim, const int64_t *shape, int precision, bool is_signed,
+                                 qp_tensor **out, qp_error *error);
+/* The same codes and parameters, with writable planes of its own. */
 QP_API qp_status qp_tensor_copy(const qp_tensor *tensor, qp_tensor **out, qp_error *error);
 /* Views of the tensor stay valid. */
 QP_API void qp_tensor_free(qp_tensor *tensor);
+
+/* "cpu", which is the only device. */
+QP_API const char *qp_tensor_device(const qp_tensor *tensor);
+/* The tensor on a device: a view, if it is there already. */
+QP_API qp_status qp_tensor_to(const qp_tensor *tensor, const char *device, qp_tensor **out,
+                              qp_error *error);
+/* False for a copy that stands in for a view, and for the views of such a copy. See arrange.h. */
+QP_API bool qp_tensor_is_writable(const qp_tensor *tensor);
+/* Whether any parameter makes a value differ from its code. */
+QP_API bool qp_tensor_is_scaled(const qp_tensor *tensor);
 
 /* ---- Sizes ---- */
 
@@ -118,7 +131,7 @@ QP_API int qp_tensor_group_axis(const qp_tensor *tensor);
 /* 0 if no parameter is per group. */
 QP_API int64_t qp_tensor_group_size(const qp_tensor *tensor);
 
-/* What the quantizer recorded. A change to the tensor, or a partial view, clears it. */
+/* What the quantizer recorded. A partial view lacks it, and a write through any view clears it. */
 typedef struct qp_quality {
     char method[32];        /* "fixed_width", "exact", or "" when nothing is recorded */
     double error;           /* the root mean square of the error, over that of the values */

@@ -23,26 +23,26 @@ typedef struct {
     const qp_file *file;
     qp_export_options options;
     qp_meter meter;
-    qp_buffer outputs; /* of qp_output; none is put in place before all are written */
+    qp_buffer outputs; /* of qp_new_file; none is put in place before all are written */
     qp_buffer folders; /* of char *: those made here, to be removed after a failure */
 } export_job;
 
-static qp_output *output_at(const export_job *job, size_t position) {
-    return (qp_output *)job->outputs.bytes + position;
+static qp_new_file *output_at(const export_job *job, size_t position) {
+    return (qp_new_file *)job->outputs.bytes + position;
 }
 
 static size_t output_count(const export_job *job) {
-    return job->outputs.size / sizeof(qp_output);
+    return job->outputs.size / sizeof(qp_new_file);
 }
 
 /* The one being written. */
-static qp_output *last_output(const export_job *job) {
+static qp_new_file *last_output(const export_job *job) {
     return output_at(job, output_count(job) - 1);
 }
 
 static void drop_job(export_job *job) {
     for (size_t i = 0; i < output_count(job); i++)
-        qp_output_drop(output_at(job, i));
+        qp_new_file_drop(output_at(job, i));
     /* After a success they are not empty, and stay. */
     for (size_t i = job->folders.size / sizeof(char *); i--;) {
         char *folder = ((char **)job->folders.bytes)[i];
@@ -56,10 +56,10 @@ static void drop_job(export_job *job) {
 static qp_status open_output(export_job *job, const char *path, qp_error *error) {
     if (qp_is_same_file(path, qp_file_path(job->file)))
         return QP_FAIL(error, QP_ERROR_ARGUMENT, QP_PATH ": the output is the input", path);
-    qp_buffer_append(&job->outputs, &(qp_output){0}, sizeof(qp_output));
+    qp_buffer_append(&job->outputs, &(qp_new_file){0}, sizeof(qp_new_file));
     if (job->outputs.failed)
         return QP_FAIL_MEMORY(error);
-    QP_TRY_IN(qp_output_open(last_output(job), path, job->options.keep_existing, error), error,
+    QP_TRY_IN(qp_new_file_open(last_output(job), path, job->options.keep_existing, error), error,
               QP_PATH, path);
     return QP_OK;
 }
@@ -104,7 +104,7 @@ static qp_status read_plain(const qp_file *file, const qp_entry *entry, void **o
 
 static qp_status write_out(const export_job *job, int64_t offset, const void *bytes, int64_t nbytes,
                            qp_error *error) {
-    const qp_output *output = last_output(job);
+    const qp_new_file *output = last_output(job);
     QP_TRY_IN(qp_write_at(output->descriptor, offset, bytes, nbytes, error), error, QP_PATH,
               output->target);
     return QP_OK;
@@ -220,7 +220,7 @@ qp_status qp_export(const qp_file *file, const char *path, const qp_export_optio
     }
     /* The weights go first: if their sync fails on a full disk, nothing has changed. */
     for (size_t i = output_count(&job); i--;)
-        QP_TRY_IN(qp_output_commit(output_at(&job, i), error), error, QP_PATH,
+        QP_TRY_IN(qp_new_file_commit(output_at(&job, i), error), error, QP_PATH,
                   output_at(&job, i)->target);
     return QP_OK;
 }

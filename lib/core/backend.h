@@ -3,6 +3,7 @@
 #ifndef QP_CORE_BACKEND_H
 #define QP_CORE_BACKEND_H
 
+#include "core/jobs.h"
 #include "core/quantize_job.h"
 
 /* What decides the planes that some integers need. */
@@ -12,7 +13,9 @@ typedef struct qp_span {
 } qp_span;
 
 struct qp_backend {
-    const char *name;
+    const char *name, *device;
+    /* The elements of a temporary that is made and used piece by piece. */
+    int64_t slab;
     void *(*allocate)(size_t nbytes);
     void (*release)(void *bytes);
 
@@ -22,8 +25,6 @@ struct qp_backend {
     qp_span (*pack)(const void *values, qp_dtype dtype, int64_t count, qp_planes out);
     /* Codes that do not fit `dtype` wrap. */
     void (*unpack)(qp_planes codes, int64_t count, qp_dtype dtype, void *out);
-    /* Planes that `from` lacks become zeros. */
-    void (*copy_bits)(qp_planes from, int64_t count, qp_planes to);
     void (*dequantize)(const qp_tensor *tensor, int64_t first, int64_t count, qp_dtype dtype,
                        void *out);
 
@@ -33,6 +34,23 @@ struct qp_backend {
     void (*survey)(const qp_quantize_job *job, qp_survey *survey);
     /* Returns false if the job's method cannot encode some value, or its feed fails. */
     bool (*quantize)(const qp_quantize_job *job);
+
+    /* core/jobs.h describes these. One that fails for lack of memory has written to no input. */
+
+    /* Under QP_CHECK, a result that does not fit is QP_ERROR_OVERFLOW, with no message. */
+    qp_status (*map)(const qp_map_job *job, qp_error *error);
+    qp_status (*copy)(const qp_copy_job *jobs, int64_t count, qp_error *error);
+    qp_status (*fold)(const qp_fold_job *job, qp_error *error);
+    qp_status (*tally)(const qp_tally_job *job, qp_error *error);
+    qp_status (*gather)(const qp_index_job *job, qp_error *error);
+    /* Of equal indices, the last wins. */
+    qp_status (*scatter)(const qp_index_job *job, qp_error *error);
+    qp_status (*select)(const qp_select_job *job, qp_error *error);
+    qp_status (*sort)(const qp_sort_job *job, qp_error *error);
+    qp_status (*random)(const qp_random_job *job, qp_error *error);
+    qp_status (*matmul)(const qp_matmul_job *job, qp_error *error);
+    /* The least and greatest of some codes. Only this brings numbers back to the host. */
+    qp_status (*measure)(qp_planes codes, int64_t count, qp_bounds *out, qp_error *error);
 };
 
 /* The best table for this processor. */

@@ -90,6 +90,7 @@ qp_dtype qp_dtype_holding(qp_code_type range, qp_dtype preferred) {
     if (qp_dtype_is_integer(preferred) && qp_code_type_fits(range, qp_dtype_range(preferred)))
         return preferred;
     qp_dtype dtype = range.is_signed ? QP_INT8 : QP_UINT8;
+    range.bits = (int)qp_min(range.bits, QP_MAX_BITS);
     while (!qp_code_type_fits(range, qp_dtype_range(dtype)))
         dtype++;
     return dtype;

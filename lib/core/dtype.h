@@ -1,6 +1,8 @@
 #ifndef QP_CORE_DTYPE_H
 #define QP_CORE_DTYPE_H
 
+#include <qplanes/tensor.h>
+
 #include "core/error.h"
 
 /* Bool counts as an integer type. */

@@ -70,8 +70,9 @@ static qp_status refuse_existing(qp_error *error) {
     return QP_FAIL_SYSTEM(error, EEXIST, "not replaced");
 }
 
-qp_status qp_output_open(qp_output *output, const char *path, bool keep_existing, qp_error *error) {
-    *output = (qp_output){.keep_existing = keep_existing};
+qp_status qp_new_file_open(qp_new_file *output, const char *path, bool keep_existing,
+                           qp_error *error) {
+    *output = (qp_new_file){.keep_existing = keep_existing};
     struct stat old;
     bool exists = stat(path, &old) == 0;
     if (exists)
@@ -118,7 +119,7 @@ static int rename_unless_taken(const char *from, const char *to) {
     return access(to, F_OK) == 0 ? -1 : rename(from, to);
 }
 
-qp_status qp_output_commit(qp_output *output, qp_error *error) {
+qp_status qp_new_file_commit(qp_new_file *output, qp_error *error) {
     struct stat old;
     if (stat(output->target, &old) == 0)
         fchmod(output->descriptor, old.st_mode & 0777);
@@ -138,12 +139,12 @@ qp_status qp_output_commit(qp_output *output, qp_error *error) {
     return QP_OK;
 }
 
-void qp_output_drop(qp_output *output) {
+void qp_new_file_drop(qp_new_file *output) {
     if (output->temporary) {
         close(output->descriptor);
         unlink(output->temporary);
     }
     free(output->temporary);
     free(output->target);
-    *output = (qp_output){0};
+    *output = (qp_new_file){0};
 }

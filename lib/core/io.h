@@ -17,17 +17,18 @@ qp_status qp_write_at(int descriptor, int64_t offset, const void *bytes, int64_t
                       qp_error *error);
 
 /* A temporary file that replaces its target whole, or not at all. */
-typedef struct qp_output {
+typedef struct qp_new_file {
     char *target, *temporary;
     int descriptor;
     bool keep_existing;
-} qp_output;
+} qp_new_file;
 
 /* Follows a symbolic link, and keeps the permissions of a file that it will replace. */
-qp_status qp_output_open(qp_output *output, const char *path, bool keep_existing, qp_error *error);
+qp_status qp_new_file_open(qp_new_file *output, const char *path, bool keep_existing,
+                           qp_error *error);
 /* Syncs the file, renames it, and syncs its folder. */
-qp_status qp_output_commit(qp_output *output, qp_error *error);
+qp_status qp_new_file_commit(qp_new_file *output, qp_error *error);
 /* Removes the temporary file, if it is still there. It accepts a zeroed struct. */
-void qp_output_drop(qp_output *output);
+void qp_new_file_drop(qp_new_file *output);
 
 #endif

@@ -8,11 +8,16 @@
 
 typedef struct qp_backend qp_backend;
 
+/* A storage has this many spare bytes at each end, so that kernels can load whole vectors at the
+ * ends of any view. They trust no bit outside the view. */
+enum { QP_STORAGE_MARGIN = 128 };
+
 typedef struct qp_storage {
     const qp_backend *backend;
     uint8_t *bytes;
     size_t nbytes;
     atomic_long references;
+    atomic_bool rewritten; /* since it was made, so the quantizer's record no longer holds */
 } qp_storage;
 
 /* The bytes are uninitialised. */

@@ -1,6 +1,7 @@
 /* A tensor's life, and its accessors. */
 #include "core/tensor.h"
 
+#include "core/backend.h"
 #include "core/memory.h"
 
 #include <limits.h>
@@ -28,6 +29,12 @@ static int64_t plane_stride(int64_t size) {
 qp_status qp_tensor_allocate(const qp_backend *backend, const qp_shape *shape, qp_code_type type,
                              qp_dtype source_dtype, qp_tensor **out, qp_error *error) {
     QP_TRY(qp_check_code_type(type, error));
+    return qp_tensor_allocate_wide(backend, shape, type, source_dtype, out, error);
+}
+
+qp_status qp_tensor_allocate_wide(const qp_backend *backend, const qp_shape *shape,
+                                  qp_code_type type, qp_dtype source_dtype, qp_tensor **out,
+                                  qp_error *error) {
     QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = malloc(sizeof *tensor);
     if (!tensor)
         return QP_FAIL_MEMORY(error);
@@ -61,12 +68,25 @@ qp_status qp_tensor_share(const qp_tensor *tensor, qp_tensor **out, qp_error *er
 
 void qp_tensor_swap_planes(qp_tensor *a, qp_tensor *b) {
     qp_tensor old_a = *a;
+    a->read_only = b->read_only;
     a->storage = b->storage;
     a->planes = b->planes;
     a->shape = b->shape;
     b->storage = old_a.storage;
     b->planes = old_a.planes;
     b->shape = old_a.shape;
+}
+
+qp_status qp_check_writable(const qp_tensor *tensor, qp_error *error) {
+    if (tensor->read_only)
+        return QP_FAIL(error, QP_ERROR_ARGUMENT,
+                       "the tensor is read-only, since it is a copy that stands in for a view; "
+                       "assign to the original by index, or copy it");
+    return QP_OK;
+}
+
+void qp_tensor_mark_written(const qp_tensor *tensor) {
+    atomic_store_explicit(&tensor->storage->rewritten, true, memory_order_relaxed);
 }
 
 void qp_tensor_free(qp_tensor *tensor) {
@@ -164,7 +184,15 @@ int qp_tensor_dropped(const qp_tensor *tensor) {
 }
 
 qp_quality qp_tensor_quality(const qp_tensor *tensor) {
-    return tensor->quality;
+    return tensor->storage->rewritten ? (qp_quality){0} : tensor->quality;
+}
+
+bool qp_tensor_is_writable(const qp_tensor *tensor) {
+    return !tensor->read_only;
+}
+
+const char *qp_tensor_device(const qp_tensor *tensor) {
+    return qp_backend_of(tensor)->device;
 }
 
 qp_dtype qp_tensor_source_dtype(const qp_tensor *tensor) {

@@ -49,6 +49,7 @@ struct qp_tensor {
     qp_floats levels; /* float32 or float64 */
     int64_t level_count;
     qp_quality quality;
+    bool read_only;
 };
 
 extern const char *const qp_role_names[QP_ROLE_END];
@@ -58,16 +59,24 @@ qp_status qp_code_type_of(int precision, bool is_signed, qp_code_type *out, qp_e
 /* A tensor with default parameters and uninitialised planes. */
 qp_status qp_tensor_allocate(const qp_backend *backend, const qp_shape *shape, qp_code_type type,
                              qp_dtype source_dtype, qp_tensor **out, qp_error *error);
+/* The same for an intermediate result, which may have more planes than a caller's tensor. */
+qp_status qp_tensor_allocate_wide(const qp_backend *backend, const qp_shape *shape,
+                                  qp_code_type type, qp_dtype source_dtype, qp_tensor **out,
+                                  qp_error *error);
 /* A second handle on the same planes and parameters. */
 qp_status qp_tensor_share(const qp_tensor *tensor, qp_tensor **out, qp_error *error);
 /* Exchanges the planes and shapes of two tensors. */
 void qp_tensor_swap_planes(qp_tensor *a, qp_tensor *b);
-/* Whether any parameter makes a value differ from its code. */
-bool qp_tensor_is_scaled(const qp_tensor *tensor);
+qp_status qp_check_writable(const qp_tensor *tensor, qp_error *error);
+/* Call it when the planes of a caller's tensor change. */
+void qp_tensor_mark_written(const qp_tensor *tensor);
+/* A run of the codes, as plain integers. It holds no reference, and is never freed. */
+qp_tensor qp_borrow(const qp_tensor *tensor, int64_t first, const qp_shape *shape);
 
 /* For QP_SCOPED, and to hand a scoped tensor on. */
 void qp_tensor_drop(qp_tensor **tensor);
 qp_tensor *qp_tensor_take(qp_tensor **tensor);
+#define QP_TEMPORARY(name) QP_SCOPED(qp_tensor_drop) qp_tensor *name = NULL
 
 qp_status qp_floats_allocate(qp_floats *floats, const qp_backend *backend, qp_dtype dtype,
                              int64_t count, qp_error *error);

@@ -85,12 +85,17 @@ qp_status qp_tensor_slice(const qp_tensor *tensor, int64_t start, int64_t stop, 
     return QP_OK;
 }
 
-qp_status qp_tensor_codes(const qp_tensor *tensor, qp_tensor **out, qp_error *error) {
-    qp_tensor codes = {.storage = tensor->storage,
-                       .planes = tensor->planes,
-                       .shape = tensor->shape,
+qp_tensor qp_borrow(const qp_tensor *tensor, int64_t first, const qp_shape *shape) {
+    return (qp_tensor){.storage = tensor->storage,
+                       .planes = qp_planes_from(tensor->planes, first),
+                       .shape = *shape,
                        .source_dtype = qp_tensor_code_dtype(tensor),
-                       .params[QP_SCALE] = qp_default_parameter(QP_SCALE)};
+                       .params[QP_SCALE] = qp_default_parameter(QP_SCALE),
+                       .read_only = tensor->read_only};
+}
+
+qp_status qp_tensor_codes(const qp_tensor *tensor, qp_tensor **out, qp_error *error) {
+    qp_tensor codes = qp_borrow(tensor, 0, &tensor->shape);
     return qp_tensor_share(&codes, out, error);
 }
 

@@ -17,13 +17,28 @@
 #define cpu_unpack ON_TARGET(unpack)
 #define cpu_unpack_tile ON_TARGET(unpack_tile)
 #define cpu_unpack_bytes ON_TARGET(unpack_bytes)
-#define cpu_copy_bits ON_TARGET(copy_bits)
 #define cpu_dequantize ON_TARGET(dequantize)
 #define cpu_collect_distinct ON_TARGET(collect_distinct)
 #define cpu_encode_exactly ON_TARGET(encode_exactly)
 #define cpu_survey ON_TARGET(survey)
 #define cpu_fit_short_groups ON_TARGET(fit_short_groups)
 #define cpu_fit_long_groups ON_TARGET(fit_long_groups)
+#define cpu_pack_bytes ON_TARGET(pack_bytes)
+#define cpu_map ON_TARGET(map)
+#define cpu_copy ON_TARGET(copy)
+#define cpu_copy_transposed ON_TARGET(copy_transposed)
+#define cpu_copy_boxes ON_TARGET(copy_boxes)
+#define cpu_fold ON_TARGET(fold)
+#define cpu_measure ON_TARGET(measure)
+#define cpu_tally ON_TARGET(tally)
+#define cpu_gather ON_TARGET(gather)
+#define cpu_scatter ON_TARGET(scatter)
+#define cpu_select ON_TARGET(select)
+#define cpu_sort ON_TARGET(sort)
+#define cpu_sort_slices ON_TARGET(sort_slices)
+#define cpu_keep_first ON_TARGET(keep_first)
+#define cpu_random ON_TARGET(random)
+#define cpu_matmul ON_TARGET(matmul)
 
 enum {
     TILE = 4096,
@@ -32,7 +47,12 @@ enum {
     /* Enough simple work to be worth handing to another thread. */
     TASK_ELEMENTS = 64 * TILE,
     /* An output this large would only push itself out of the cache. */
-    STREAM_BYTES = 16 << 20
+    STREAM_BYTES = 16 << 20,
+    /* The same for the planes that a job reads and writes together. */
+    STREAM_TRAFFIC = 32 << 20,
+    /* A tile of 64-bit elements. */
+    LANE_TILE = 1024,
+    MOST_HEAP = LANE_TILE
 };
 
 #define CACHE_ALIGNED __attribute__((aligned(QP_CACHE_LINE)))
@@ -40,7 +60,6 @@ enum {
 /* The primitives, as core/backend.h describes them. */
 qp_span cpu_pack(const void *values, qp_dtype dtype, int64_t count, qp_planes out);
 void cpu_unpack(qp_planes codes, int64_t count, qp_dtype dtype, void *out);
-void cpu_copy_bits(qp_planes from, int64_t count, qp_planes to);
 void cpu_dequantize(const qp_tensor *tensor, int64_t first, int64_t count, qp_dtype dtype,
                     void *out);
 bool cpu_collect_distinct(const void *values, qp_dtype dtype, int64_t count, qp_value_set *set);
@@ -48,12 +67,30 @@ void cpu_survey(const qp_quantize_job *job, qp_survey *survey);
 bool cpu_encode_exactly(const qp_quantize_job *job);
 bool cpu_fit_short_groups(const qp_quantize_job *job);
 bool cpu_fit_long_groups(const qp_quantize_job *job);
+qp_status cpu_map(const qp_map_job *job, qp_error *error);
+qp_status cpu_copy(const qp_copy_job *jobs, int64_t count, qp_error *error);
+qp_status cpu_fold(const qp_fold_job *job, qp_error *error);
+qp_status cpu_tally(const qp_tally_job *job, qp_error *error);
+qp_status cpu_gather(const qp_index_job *job, qp_error *error);
+qp_status cpu_scatter(const qp_index_job *job, qp_error *error);
+qp_status cpu_select(const qp_select_job *job, qp_error *error);
+qp_status cpu_sort(const qp_sort_job *job, qp_error *error);
+qp_status cpu_random(const qp_random_job *job, qp_error *error);
+qp_status cpu_matmul(const qp_matmul_job *job, qp_error *error);
+qp_status cpu_measure(qp_planes codes, int64_t count, qp_bounds *out, qp_error *error);
 
-/* The same on one thread, for up to TILE elements of 1, 2, 4 or 8 bytes. */
+/* The other ways to copy and to sort. */
+void cpu_copy_transposed(const qp_copy_job *job, int down_axis);
+void cpu_copy_boxes(const qp_copy_job *job);
+qp_status cpu_sort_slices(const qp_sort_job *job, qp_error *error);
+void cpu_keep_first(const qp_sort_job *job);
+
+/* Pack and unpack on one thread, for up to TILE elements of 1, 2, 4 or 8 bytes. */
 void cpu_pack_tile(const void *values, size_t size, int count, qp_planes out);
 void cpu_unpack_tile(qp_planes codes, int count, size_t size, void *out);
 /* Up to 8 planes, extended by their sign, for any number of elements. */
 void cpu_unpack_bytes(qp_planes codes, int64_t count, uint8_t *out);
+void cpu_pack_bytes(const uint8_t *codes, int count, qp_planes out);
 
 /* A task's elements, for work that waits on memory. The processor's prefetcher needs long runs,
  * and several tasks for each thread even out their speeds. */

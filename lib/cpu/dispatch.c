@@ -15,10 +15,13 @@ static void choose(void) {
         {&qp_backend_baseline, true},
 #ifdef __x86_64__
         /* Every processor with AVX2 also has F16C. */
-        {&qp_backend_avx2, __builtin_cpu_supports("avx2")},
-        {&qp_backend_avx512, __builtin_cpu_supports("avx512bw") &&
-                                 __builtin_cpu_supports("avx512dq") &&
-                                 __builtin_cpu_supports("avx512vl")},
+        {&qp_backend_avx2, __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")},
+        /* Ice Lake, Zen 4 and later. */
+        {&qp_backend_avx512,
+         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+             __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vbmi") &&
+             __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vpopcntdq") &&
+             __builtin_cpu_supports("gfni")},
 #endif
     };
     const char *cap = getenv("QPLANES_ISA");

@@ -1,5 +1,5 @@
 /* Integers to planes. */
-#include "cpu/cpu.h"
+#include "cpu/bit_runs.h"
 
 /* Whole bytes, at least a vector's worth. The last vector overlaps the one before it. */
 QP_INLINE void pack_vectors(const uint8_t *codes, int count, uint8_t *planes, int64_t stride,
@@ -10,33 +10,16 @@ QP_INLINE void pack_vectors(const uint8_t *codes, int count, uint8_t *planes, in
     vbyte_to_planes(vbyte_load(codes + last), bits, planes + last / 8, stride);
 }
 
-/* A neighbouring view may be writing the rest of this byte. */
-static void merge_bits(uint8_t *byte, uint8_t bits, uint8_t mask) {
-    __atomic_fetch_xor(byte, (__atomic_load_n(byte, __ATOMIC_RELAXED) ^ bits) & mask,
-                       __ATOMIC_RELAXED);
-}
-
-/* A run that fits one vector, with the bits before it in its first byte. */
+/* A run that fits one vector. */
 static void pack_edge(const uint8_t *codes, int count, qp_planes out) {
     enum { PLANE_BYTES = VECTOR_BYTES / 8 };
-    int begin = (int)(out.offset % 8), end = begin + count;
-    uint8_t padded[VECTOR_BYTES] = {0}, planes[8 * PLANE_BYTES];
-    memcpy(padded + begin, codes, count);
-    vbyte_to_planes(vbyte_load(padded), out.type.bits, planes, PLANE_BYTES);
-    for (int byte = 0; byte * 8 < end; byte++) {
-        uint8_t mask = (0xff >> (byte ? 0 : begin)) & (0xff00 >> qp_min(end - byte * 8, 8));
-        for (int p = 0; p < out.type.bits; p++) {
-            uint8_t *target = out.base + p * out.stride + out.offset / 8 + byte;
-            if (mask == 0xff)
-                *target = planes[p * PLANE_BYTES + byte];
-            else
-                merge_bits(target, planes[p * PLANE_BYTES + byte], mask);
-        }
-    }
+    uint8_t planes[8 * PLANE_BYTES + VECTOR_BYTES + 1];
+    vbyte_to_planes(vbyte_load_first(codes, count), out.type.bits, planes, PLANE_BYTES);
+    copy_run(planes_in(planes, PLANE_BYTES, out.type), 1, out, count, SHARED_ENDS);
 }
 
-static void pack_bytes(const uint8_t *codes, int count, qp_planes out) {
-    int done = (int)qp_min(-out.offset & 7, count);
+void cpu_pack_bytes(const uint8_t *codes, int count, qp_planes out) {
+    int done = count < VECTOR_BYTES ? 0 : (int)(-out.offset & 7);
     if (done)
         pack_edge(codes, done, out);
     int whole = (count - done) & ~7;
@@ -71,7 +54,7 @@ static void pack_extended(const void *values, size_t size, bool extend_sign, int
         if (byte == (int)size)
             sign_bytes(bytes, extend_sign, count, bytes);
         int planes = (int)qp_min(out.type.bits - byte * 8, 8);
-        pack_bytes(codes, count, qp_planes_select(out, byte * 8, planes));
+        cpu_pack_bytes(codes, count, qp_planes_select(out, byte * 8, planes));
     }
 }
 

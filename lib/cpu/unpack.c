@@ -16,19 +16,10 @@ QP_INLINE void unpack_vectors(const uint8_t *planes, int64_t stride, uint8_t top
 
 /* A run that fits one vector, with the bits before it in its first byte. */
 static void unpack_edge(qp_planes codes, int count, uint8_t *out) {
-    int begin = (int)(codes.offset % 8);
-    const uint8_t *source = codes.base + codes.offset / 8;
-    uint64_t words[8];
-    for (int p = 0; p < codes.type.bits; p++, source += codes.stride) {
-        uint64_t word = 0;
-        for (int byte = (begin + count - 1) / 8; byte >= 0; byte--)
-            word = word << 8 | __atomic_load_n(source + byte, __ATOMIC_RELAXED);
-        words[p] = word;
-    }
-    uint8_t padded[VECTOR_BYTES];
-    vbyte_store(padded, vbyte_from_planes((const uint8_t *)words, sizeof words[0], codes.type.bits,
-                                          top_weight(codes.type)));
-    memcpy(out, padded + begin, count);
+    uint8_t padded[2 * VECTOR_BYTES];
+    vbyte_store(padded, vbyte_from_planes(codes.base + codes.offset / 8, codes.stride,
+                                          codes.type.bits, top_weight(codes.type)));
+    vbyte_store_first(out, vbyte_load(padded + codes.offset % 8), count);
 }
 
 void cpu_unpack_bytes(qp_planes codes, int64_t count, uint8_t *out) {
@@ -45,42 +36,35 @@ void cpu_unpack_bytes(qp_planes codes, int64_t count, uint8_t *out) {
         unpack_edge(qp_planes_from(codes, done), (int)(count - done), out + done);
 }
 
-QP_INLINE void widen_bytes(const uint8_t *restrict bytes, bool is_signed, int count,
-                           void *restrict out, size_t size) {
-    if (is_signed)
-        for (int i = 0; i < count; i++)
-            store_element(out, i, size, (int8_t)bytes[i]);
-    else
-        for (int i = 0; i < count; i++)
-            store_element(out, i, size, bytes[i]);
+/* Joins `used` tiles of bytes, least significant first, into elements. The last has the sign. */
+QP_INLINE void join_bytes(uint8_t (*restrict bytes)[TILE], bool is_signed, int count,
+                          void *restrict out, size_t size, int used) {
+    uint64_t sign = (uint64_t)is_signed << (8 * used - 1);
+    for (int i = 0; used <= (int)size && i < count; i++) {
+        uint32_t halves[2] = {0, 0};
+#pragma GCC unroll 8
+        for (int byte = 0; byte < used; byte++)
+            // NOLINTNEXTLINE(clang-analyzer-core.*): the caller fills all `used` tiles
+            halves[byte / 4] |= (uint32_t)bytes[byte][i] << byte % 4 * 8;
+        store_element(out, i, size, (((uint64_t)halves[1] << 32 | halves[0]) ^ sign) - sign);
+    }
 }
 
-/* Joins `size` tiles of bytes, least significant first, into elements. */
-QP_INLINE void join_bytes(uint8_t (*restrict bytes)[TILE], int count, void *restrict out,
+QP_INLINE void join_sized(uint8_t (*bytes)[TILE], int used, bool is_signed, int count, void *out,
                           size_t size) {
-    for (int i = 0; i < count; i++)
-#pragma GCC unroll 8
-        for (size_t byte = 0; byte < size; byte++)
-            // NOLINTNEXTLINE(clang-analyzer-core.*): the caller fills all `size` tiles
-            ((uint8_t *)out)[i * size + byte] = bytes[byte][i];
+    WITH_CONSTANT_BITS(used, join_bytes, bytes, is_signed, count, out, size)
 }
 
 void cpu_unpack_tile(qp_planes codes, int count, size_t size, void *out) {
     CACHE_ALIGNED uint8_t bytes[sizeof(uint64_t)][TILE];
-    size_t used = qp_min(qp_divide_up(codes.type.bits, 8), (int64_t)size);
-    for (int byte = 0; byte < (int)used; byte++)
+    int used = (int)qp_min(qp_divide_up(codes.type.bits, 8), (int64_t)size);
+    for (int byte = 0; byte < used; byte++)
         cpu_unpack_bytes(
             qp_planes_select(codes, byte * 8, (int)qp_min(codes.type.bits - byte * 8, 8)), count,
             size == 1 ? out : bytes[byte]);
-    if (size == 1)
-        return;
-    if (used == 1) {
-        WITH_CONSTANT_SIZE(size, widen_bytes, bytes[0], codes.type.is_signed, count, out)
-        return;
+    if (size > 1) {
+        WITH_CONSTANT_SIZE(size, join_sized, bytes, used, codes.type.is_signed, count, out)
     }
-    for (size_t byte = used; byte < size; byte++)
-        sign_bytes(bytes[used - 1], codes.type.is_signed, count, bytes[byte]);
-    WITH_CONSTANT_SIZE(size, join_bytes, bytes, count, out)
 }
 
 typedef struct {

@@ -18,6 +18,7 @@ enum { LANES = VECTOR_BYTES / 4 };
 typedef uint8_t vbyte __attribute__((vector_size(VECTOR_BYTES)));
 typedef int16_t vshort __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t vint __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint64_t vword __attribute__((vector_size(VECTOR_BYTES)));
 typedef float vfloat __attribute__((vector_size(VECTOR_BYTES)));
 typedef double vdouble __attribute__((vector_size(VECTOR_BYTES)));
 
@@ -60,7 +61,13 @@ QP_INLINE bool vint_any(vint values) {
  *   vint_load_bytes           one byte per lane, with or without its sign
  *   vbyte_to_planes           bit p of each byte, to VECTOR_BYTES / 8 bytes of plane p
  *   vbyte_from_planes         the reverse; the top plane sets the bits of `top_weight`
- *   vbyte_stream, _fence      aligned stores that bypass the cache, and their completion */
+ *   vbyte_stream, _fence      aligned stores that bypass the cache, and their completion
+ *   vbyte_reverse             the bytes in the opposite order
+ *   vword_any                 whether any bit is set
+ *   vword_popcount            the ones in each lane
+ *   vint_dot_bytes            adds four products to each lane: signed bytes, by unsigned ones of
+ *                             up to DOT_UNSIGNED_BITS bits
+ *   POPCOUNT_HISTOGRAM_BITS   the widest codes that are counted faster in planes than in bytes */
 #if VECTOR_BYTES == 64
 #include "kernels/vector_avx512.h"
 #elif VECTOR_BYTES == 32
@@ -68,6 +75,26 @@ QP_INLINE bool vint_any(vint values) {
 #else
 #include "kernels/vector_portable.h"
 #endif
+
+/* These touch only the first bytes of memory. A load gives zeros after them. */
+#ifndef VECTOR_HAS_MASKS
+QP_INLINE vbyte vbyte_load_first(const void *from, int count) {
+    vbyte value = {0};
+    memcpy(&value, from, count);
+    return value;
+}
+
+QP_INLINE void vbyte_store_first(void *to, vbyte value, int count) {
+    memcpy(to, &value, count);
+}
+#endif
+
+QP_INLINE uint64_t vword_sum(vword values) {
+    uint64_t sum = 0;
+    for (int lane = 0; lane < VECTOR_BYTES / 8; lane++)
+        sum += values[lane];
+    return sum;
+}
 
 /* NaN becomes `low`. */
 QP_INLINE vfloat vfloat_clamp(vfloat value, vfloat low, vfloat high) {

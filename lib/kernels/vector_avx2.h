@@ -3,6 +3,9 @@
 
 #define VECTOR_HAS_FLOAT16
 
+/* The sum of two products must fit 16 bits. */
+enum { DOT_UNSIGNED_BITS = 7, POPCOUNT_HISTOGRAM_BITS = 6 };
+
 QP_INLINE vfloat vfloat_min(vfloat a, vfloat b) {
     return _mm256_min_ps(a, b);
 }
@@ -49,10 +52,14 @@ QP_INLINE void vfloat_store_float16(uint16_t *to, vfloat value) {
     _mm_storeu_si128((void *)to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
-QP_INLINE void vbyte_to_planes(vbyte codes, int count, uint8_t *planes, int64_t stride) {
-    /* A plane's first element is the high bit of a byte, and a mask's is the low bit. */
+/* A plane's first element is the high bit of a byte, and a mask's is the low bit. */
+QP_INLINE __m256i reverse_eights(__m256i bytes) {
     __m128i order = _mm_set_epi64x(0x08090a0b0c0d0e0f, 0x0001020304050607);
-    __m256i reversed = _mm256_shuffle_epi8((__m256i)codes, _mm256_broadcastsi128_si256(order));
+    return _mm256_shuffle_epi8(bytes, _mm256_broadcastsi128_si256(order));
+}
+
+QP_INLINE void vbyte_to_planes(vbyte codes, int count, uint8_t *planes, int64_t stride) {
+    __m256i reversed = reverse_eights((__m256i)codes);
     for (int p = 0; p < count; p++) {
         int32_t bits = _mm256_movemask_epi8(_mm256_slli_epi64(reversed, 7 - p));
         memcpy(planes + p * stride, &bits, sizeof bits);
@@ -81,4 +88,25 @@ QP_INLINE void vbyte_stream(void *to, vbyte value) {
 
 QP_INLINE void vbyte_fence(void) {
     _mm_sfence();
+}
+
+QP_INLINE vbyte vbyte_reverse(vbyte value) {
+    return (vbyte)_mm256_permute4x64_epi64(reverse_eights((__m256i)value), 0x1b);
+}
+
+QP_INLINE bool vword_any(vword value) {
+    return !_mm256_testz_si256((__m256i)value, (__m256i)value);
+}
+
+QP_INLINE vword vword_popcount(vword value) {
+    __m256i ones =
+        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
+    __m256i low = _mm256_shuffle_epi8(ones, (__m256i)((vbyte)value & 15));
+    __m256i high = _mm256_shuffle_epi8(ones, (__m256i)((vbyte)(value >> 4) & 15));
+    return (vword)_mm256_sad_epu8(_mm256_add_epi8(low, high), _mm256_setzero_si256());
+}
+
+QP_INLINE vint vint_dot_bytes(vint sum, vbyte unsigned_bytes, vbyte signed_bytes) {
+    __m256i pairs = _mm256_maddubs_epi16((__m256i)unsigned_bytes, (__m256i)signed_bytes);
+    return sum + (vint)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }

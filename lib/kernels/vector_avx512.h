@@ -2,6 +2,9 @@
 #include <immintrin.h>
 
 #define VECTOR_HAS_FLOAT16
+#define VECTOR_HAS_MASKS
+
+enum { DOT_UNSIGNED_BITS = 8, POPCOUNT_HISTOGRAM_BITS = 8 };
 
 QP_INLINE vfloat vfloat_min(vfloat a, vfloat b) {
     return _mm512_min_ps(a, b);
@@ -86,4 +89,29 @@ QP_INLINE void vbyte_stream(void *to, vbyte value) {
 
 QP_INLINE void vbyte_fence(void) {
     _mm_sfence();
+}
+
+QP_INLINE vbyte vbyte_load_first(const void *from, int count) {
+    return (vbyte)_mm512_maskz_loadu_epi8(_bzhi_u64(UINT64_MAX, count), from);
+}
+
+QP_INLINE void vbyte_store_first(void *to, vbyte value, int count) {
+    _mm512_mask_storeu_epi8(to, _bzhi_u64(UINT64_MAX, count), (__m512i)value);
+}
+
+QP_INLINE vbyte vbyte_reverse(vbyte value) {
+    return (vbyte)_mm512_permutexvar_epi64(_mm512_set_epi64(0, 1, 2, 3, 4, 5, 6, 7),
+                                           reverse_eights((__m512i)value));
+}
+
+QP_INLINE bool vword_any(vword value) {
+    return _mm512_test_epi32_mask((__m512i)value, (__m512i)value) != 0;
+}
+
+QP_INLINE vword vword_popcount(vword value) {
+    return (vword)_mm512_popcnt_epi64((__m512i)value);
+}
+
+QP_INLINE vint vint_dot_bytes(vint sum, vbyte unsigned_bytes, vbyte signed_bytes) {
+    return (vint)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)unsigned_bytes, (__m512i)signed_bytes);
 }

@@ -5,7 +5,7 @@
 #include <arm_neon.h>
 #endif
 
-typedef uint64_t vword __attribute__((vector_size(VECTOR_BYTES)));
+enum { DOT_UNSIGNED_BITS = 8, POPCOUNT_HISTOGRAM_BITS = 4 };
 
 QP_INLINE vfloat vfloat_min(vfloat a, vfloat b) {
     return vfloat_select(a < b, a, b);
@@ -86,3 +86,29 @@ QP_INLINE void vbyte_stream(void *to, vbyte value) {
 }
 
 QP_INLINE void vbyte_fence(void) {}
+
+QP_INLINE vbyte vbyte_reverse(vbyte value) {
+    vword halves = (vword)value;
+    return (vbyte)(vword){__builtin_bswap64(halves[1]), __builtin_bswap64(halves[0])};
+}
+
+QP_INLINE bool vword_any(vword value) {
+    return value[0] | value[1];
+}
+
+QP_INLINE vword vword_popcount(vword value) {
+#ifdef __SSE2__
+    value -= value >> 1 & 0x5555555555555555;
+    value = (value & 0x3333333333333333) + (value >> 2 & 0x3333333333333333);
+    value = (value + (value >> 4)) & 0x0f0f0f0f0f0f0f0f;
+    return (vword)_mm_sad_epu8((__m128i)value, _mm_setzero_si128());
+#else
+    return (vword)vpaddlq_u32(vpaddlq_u16(vpaddlq_u8(vcntq_u8((uint8x16_t)value))));
+#endif
+}
+
+QP_INLINE vint vint_dot_bytes(vint sum, vbyte unsigned_bytes, vbyte signed_bytes) {
+    vshort a = (vshort)unsigned_bytes, b = (vshort)signed_bytes;
+    vshort even_b = (vshort)((vword)b << 8) >> 8;
+    return sum + vshort_dot_pairs(a & 0xff, even_b) + vshort_dot_pairs(a >> 8 & 0xff, b >> 8);
+}

@@ -1,7 +1,6 @@
 /* Caffe2's QTensor buffer, in host memory. */
-#include "ops/ops.h"
-
-#include <inttypes.h>
+#include "ops/layout.h"
+#include "ops/map.h"
 
 static qp_status view_buffer(const qp_tensor *tensor, const void *buffer, size_t nbytes,
                              qp_negatives negatives, qp_planes *out, qp_error *error) {
@@ -55,8 +54,10 @@ qp_status qp_from_caffe2(const void *buffer, size_t nbytes, int ndim, const int6
     QP_TRY(qp_code_type_of(precision, is_signed, &wanted.planes.type, error));
     QP_TRY(view_buffer(&wanted, buffer, nbytes, negatives, &planes, error));
     QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = NULL;
-    QP_TRY(qp_tensor_new(ndim, shape, precision, is_signed, &tensor, error));
-    qp_backend_of(tensor)->copy_bits(planes, tensor->shape.size, tensor->planes);
+    QP_TRY(qp_tensor_empty(ndim, shape, precision, is_signed, &tensor, error));
+    for (int p = 0; nbytes && p < planes.type.bits; p++)
+        memcpy(qp_planes_select(tensor->planes, p, 1).base, qp_planes_select(planes, p, 1).base,
+               planes.stride);
     if (negatives == QP_NEGATIVES_REFUSED)
         QP_TRY(refuse_negatives(tensor, error));
     if (negatives == QP_SIGN_MAGNITUDE && is_signed)
@@ -78,7 +79,7 @@ qp_status qp_to_caffe2(const qp_tensor *tensor, qp_negatives negatives, void *bu
         QP_TRY(refuse_negatives(tensor, error));
     for (int p = 1; nbytes && p <= planes.type.bits; p++)
         planes.base[p * planes.stride - 1] = 0;
-    qp_backend_of(tensor)->copy_bits(tensor->planes, tensor->shape.size, planes);
+    QP_TRY(qp_copy_run(qp_backend_of(tensor), tensor->planes, tensor->shape.size, planes, error));
     if (negatives == QP_SIGN_MAGNITUDE && planes.type.is_signed && nbytes &&
         negate_where_signed(planes, tensor->shape.size))
         return QP_FAIL(error, QP_ERROR_OVERFLOW,

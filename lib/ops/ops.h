@@ -8,9 +8,6 @@
 #include "core/feed.h"
 
 qp_status qp_pack_feed(qp_feed *feed, int bits, qp_sign sign, qp_tensor **out, qp_error *error);
-/* Fails with QP_ERROR_OVERFLOW unless every code in the run is of the type. */
-qp_status qp_check_codes_fit(const qp_tensor *tensor, int64_t first, int64_t count,
-                             qp_code_type type, qp_error *error);
 qp_status qp_check_run(const qp_tensor *tensor, int64_t first, int64_t count, qp_error *error);
 
 /* Checks the options, and fills in their defaults. */

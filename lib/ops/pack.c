@@ -1,34 +1,6 @@
 /* Between integers and tensors. */
+#include "ops/map.h"
 #include "ops/ops.h"
-
-#include <inttypes.h>
-
-/* A feed of a tensor's codes. */
-typedef struct {
-    qp_feed feed;
-    const qp_backend *backend;
-    qp_planes planes;
-} code_feed;
-
-static qp_status read_codes(qp_feed *feed, int64_t first, int64_t count, const void **out,
-                            qp_error *error) {
-    const code_feed *codes = (const code_feed *)feed;
-    QP_TRY(qp_feed_reserve(feed, count, error));
-    codes->backend->unpack(qp_planes_from(codes->planes, first), count, feed->dtype, feed->scratch);
-    *out = feed->scratch;
-    return QP_OK;
-}
-
-static code_feed code_feed_of(const qp_tensor *tensor, int64_t first, const qp_shape *shape) {
-    qp_dtype dtype = qp_dtype_holding(tensor->planes.type, QP_NO_DTYPE);
-    return (code_feed){{.dtype = dtype, .shape = *shape, .read = read_codes},
-                       qp_backend_of(tensor),
-                       qp_planes_from(tensor->planes, first)};
-}
-
-static void code_feed_drop(code_feed *codes) {
-    free(codes->feed.scratch);
-}
 
 /* Packs into `planes`, if there are any, and finds the narrowest type that holds the values. */
 static qp_status pack_slabs(const qp_backend *backend, qp_feed *feed, qp_planes planes,
@@ -50,17 +22,8 @@ static qp_status pack_slabs(const qp_backend *backend, qp_feed *feed, qp_planes 
     return QP_OK;
 }
 
-static const char *sign_word(qp_code_type type) {
-    return type.is_signed ? "signed" : "unsigned";
-}
-
 static qp_status check_fit(qp_code_type needed, qp_code_type type, qp_error *error) {
-    if (qp_code_type_fits(needed, type))
-        return QP_OK;
-    if (type.is_signed && !needed.is_signed)
-        needed = (qp_code_type){needed.bits + 1, true};
-    return QP_FAIL(error, QP_ERROR_OVERFLOW, "the values need %d %s bits, and do not fit %d %s",
-                   needed.bits, sign_word(needed), type.bits, sign_word(type));
+    return qp_code_type_fits(needed, type) ? QP_OK : qp_fail_misfit(needed, type, error);
 }
 
 qp_status qp_pack_feed(qp_feed *feed, int bits, qp_sign sign, qp_tensor **out, qp_error *error) {
@@ -92,12 +55,6 @@ qp_status qp_pack(const qp_array *values, int bits, qp_sign sign, qp_tensor **ou
     return qp_pack_feed(&array.feed, bits, sign, out, error);
 }
 
-static qp_status pack_checked(qp_feed *feed, qp_tensor *tensor, qp_error *error) {
-    qp_code_type needed;
-    QP_TRY(pack_slabs(qp_backend_of(tensor), feed, tensor->planes, &needed, error));
-    return check_fit(needed, tensor->planes.type, error);
-}
-
 qp_status qp_pack_into(const qp_array *values, qp_tensor *tensor, qp_error *error) {
     QP_SCOPED(qp_array_feed_drop) qp_array_feed array;
     QP_TRY(qp_array_feed_init(&array, values, error));
@@ -105,36 +62,11 @@ qp_status qp_pack_into(const qp_array *values, qp_tensor *tensor, qp_error *erro
         return QP_FAIL(error, QP_ERROR_ARGUMENT, "the values have the shape %s, and the tensor %s",
                        qp_shape_format(&array.feed.shape).text,
                        qp_shape_format(&tensor->shape).text);
-    QP_TRY(pack_checked(&array.feed, tensor, error));
-    tensor->quality = (qp_quality){0};
-    return QP_OK;
-}
-
-qp_status qp_tensor_set_type(qp_tensor *tensor, int precision, bool is_signed, qp_error *error) {
-    qp_code_type type;
-    QP_TRY(qp_code_type_of(precision, is_signed, &type, error));
-    if (tensor->levels.storage || type.bits + tensor->dropped > QP_MAX_BITS)
-        return QP_FAIL(error, QP_ERROR_ARGUMENT, "the tensor's %s rule out that type",
-                       tensor->dropped ? "dropped planes" : "levels");
-    QP_SCOPED(qp_tensor_drop) qp_tensor *retyped = NULL;
-    QP_TRY(qp_tensor_allocate(qp_backend_of(tensor), &tensor->shape, type, tensor->source_dtype,
-                              &retyped, error));
-    QP_SCOPED(code_feed_drop) code_feed codes = code_feed_of(tensor, 0, &tensor->shape);
-    QP_TRY(pack_checked(&codes.feed, retyped, error));
-    qp_tensor_swap_planes(tensor, retyped);
-    tensor->quality = (qp_quality){0};
-    return QP_OK;
-}
-
-qp_status qp_check_codes_fit(const qp_tensor *tensor, int64_t first, int64_t count,
-                             qp_code_type type, qp_error *error) {
-    qp_code_type needed = tensor->planes.type;
-    if (qp_code_type_fits(needed, type))
-        return QP_OK;
-    qp_shape shape = qp_shape_of_vector(count);
-    QP_SCOPED(code_feed_drop) code_feed codes = code_feed_of(tensor, first, &shape);
-    QP_TRY(pack_slabs(codes.backend, &codes.feed, (qp_planes){0}, &needed, error));
-    return check_fit(needed, type, error);
+    QP_TRY(qp_check_writable(tensor, error));
+    qp_tensor_mark_written(tensor);
+    qp_code_type needed;
+    QP_TRY(pack_slabs(qp_backend_of(tensor), &array.feed, tensor->planes, &needed, error));
+    return check_fit(needed, tensor->planes.type, error);
 }
 
 qp_status qp_check_run(const qp_tensor *tensor, int64_t first, int64_t count, qp_error *error) {

@@ -16,11 +16,11 @@ static void describe_tensor(const qp_tensor *tensor, qp_attributes *attributes) 
     }
     if (tensor->dropped)
         qp_attribute_add(attributes, QP_ATTRIBUTE_DROPPED)->integer = tensor->dropped;
-    if (tensor->quality.method[0]) {
-        qp_attribute_add_text(attributes, QP_ATTRIBUTE_METHOD, tensor->quality.method);
-        qp_attribute_add(attributes, QP_ATTRIBUTE_ERROR)->real = tensor->quality.error;
-        qp_attribute_add(attributes, QP_ATTRIBUTE_WORST_ROW_ERROR)->real =
-            tensor->quality.worst_row_error;
+    qp_quality quality = qp_tensor_quality(tensor);
+    if (quality.method[0]) {
+        qp_attribute_add_text(attributes, QP_ATTRIBUTE_METHOD, quality.method);
+        qp_attribute_add(attributes, QP_ATTRIBUTE_ERROR)->real = quality.error;
+        qp_attribute_add(attributes, QP_ATTRIBUTE_WORST_ROW_ERROR)->real = quality.worst_row_error;
     }
 }
 
@@ -31,12 +31,10 @@ static qp_status align_planes(const qp_tensor *tensor, qp_node_plan *plan, qp_pl
     int64_t size = tensor->shape.size;
     if (out->offset % 8 == 0 && size % 8 == 0)
         return QP_OK;
-    const qp_backend *backend = qp_backend_of(tensor);
-    QP_TRY(qp_tensor_allocate(backend, &tensor->shape, out->type, tensor->source_dtype,
-                              &plan->aligned, error));
+    int64_t padded = qp_tensor_aligned_size(tensor);
+    QP_TRY(qp_tensor_codes(tensor, &plan->aligned, error));
+    QP_TRY(qp_tensor_resize(plan->aligned, 1, &padded, error));
     *out = plan->aligned->planes;
-    backend->copy_bits(tensor->planes, size, *out);
-    backend->copy_bits((qp_planes){0}, -size & 7, qp_planes_from(*out, size));
     return QP_OK;
 }
 

@@ -16,7 +16,7 @@ enum { LEAST_SHARED_ELEMENTS = 1 << 18 };
 struct qp_writer {
     char *path;
     qp_compression compression;
-    qp_output output;
+    qp_new_file output;
     qp_container container;
     hid_t groups[QP_SECTION_END];
     qp_index index;
@@ -24,7 +24,7 @@ struct qp_writer {
 };
 
 static qp_status start(qp_writer *writer, bool keep_existing, qp_error *error) {
-    QP_TRY(qp_output_open(&writer->output, writer->path, keep_existing, error));
+    QP_TRY(qp_new_file_open(&writer->output, writer->path, keep_existing, error));
     QP_ENTER_HDF5();
     QP_TRY(qp_container_create(&writer->container, writer->output.temporary, error));
     for (qp_section section = 0; section < QP_SECTION_END; section++)
@@ -215,7 +215,7 @@ static qp_status commit(qp_writer *writer, qp_error *error) {
     QP_TRY(write_index(writer, error));
     close_groups(writer);
     QP_TRY(qp_container_finish(&writer->container, error));
-    return qp_output_commit(&writer->output, error);
+    return qp_new_file_commit(&writer->output, error);
 }
 
 qp_status qp_writer_commit(qp_writer *writer, qp_error *error) {
@@ -228,7 +228,7 @@ void qp_writer_free(qp_writer *writer) {
         return;
     close_groups(writer);
     qp_container_abandon(&writer->container);
-    qp_output_drop(&writer->output);
+    qp_new_file_drop(&writer->output);
     qp_index_drop(&writer->index);
     free(writer->path);
     free(writer);
