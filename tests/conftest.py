@@ -1,4 +1,18 @@
+import os
+
 import pytest
+from hypothesis import HealthCheck, settings
+
+# The same examples on every run. QPLANES_SEEDS asks for more of them.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("QPLANES_SEEDS", "40")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)

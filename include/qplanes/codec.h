@@ -52,10 +52,17 @@ typedef struct qp_codes_options {
     const int *group_axis;  /* the default is 1, or 0 below rank 2 */
     /* The default is the whole row, or the power of two that gives the parameters' shape. */
     int64_t group_size;
+    /* The rest of what a tensor records, for rebuilding one from its parts. */
+    qp_dtype source_dtype; /* the default is float32 */
+    int dropped;
+    qp_quality quality;
 } qp_codes_options;
 
 /* Makes a tensor from the caller's own codes and parameters, all copied exactly. */
 QP_API qp_status qp_from_codes(const qp_array *codes, const qp_codes_options *options,
                                qp_tensor **out, qp_error *error);
+/* The same from a tensor of plain integers. The default type is its own. */
+QP_API qp_status qp_from_packed_codes(const qp_tensor *codes, const qp_codes_options *options,
+                                      qp_tensor **out, qp_error *error);
 
 #endif

@@ -57,7 +57,7 @@ typedef struct qp_result {
     int bits; /* with is_signed, names the type */
     bool is_signed;
     qp_overflow overflow;
-    qp_tensor *into; /* of the result's shape; it keeps its type */
+    qp_tensor *into; /* it keeps its type; only results element by element broadcast to it */
 } qp_result;
 
 #endif

@@ -272,6 +272,19 @@ static qp_status join_role(const void *context, qp_role role, bool as_floats, qp
     return adopt_matrix((parameter_matrix){all, floats}, role, result, error);
 }
 
+/* An axis of one may count as rows or as columns, and rows can always be stacked. */
+static int joined_group_axis(const qp_tensor *const *sources, int64_t count, int axis) {
+    int group_axis = 0;
+    for (int64_t i = 0; i < count; i++)
+        if (sources[i]->shape.size)
+            group_axis = (int)qp_max(group_axis, sources[i]->groups.axis);
+    for (; group_axis <= axis; group_axis++)
+        for (int64_t i = 0; i < count; i++)
+            if (sources[i]->shape.dims[group_axis] > 1)
+                return group_axis;
+    return group_axis;
+}
+
 qp_status qp_carry_joined(const qp_tensor *const *sources, int64_t count, int axis,
                           qp_tensor *result, qp_error *error) {
     const qp_tensor *first = sources[0];
@@ -289,7 +302,8 @@ qp_status qp_carry_joined(const qp_tensor *const *sources, int64_t count, int ax
     if (!joined.sources || !joined.parts)
         return QP_FAIL_MEMORY(error);
     /* Side by side, every part of a row but the last must be whole groups. */
-    qp_grouping groups = qp_grouping_of(&result->shape, first->groups.axis, first->groups.size);
+    qp_grouping groups =
+        qp_grouping_of(&result->shape, joined_group_axis(sources, count, axis), first->groups.size);
     int64_t columns_before = 0;
     for (int64_t i = 0; i < count; i++) {
         const qp_tensor *source = sources[i];

@@ -7,6 +7,7 @@
 #include "core/backend.h"
 #include "core/feed.h"
 
+qp_status qp_check_sign(qp_sign sign, qp_error *error);
 qp_status qp_pack_feed(qp_feed *feed, int bits, qp_sign sign, qp_tensor **out, qp_error *error);
 qp_status qp_check_run(const qp_tensor *tensor, int64_t first, int64_t count, qp_error *error);
 

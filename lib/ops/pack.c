@@ -26,10 +26,14 @@ static qp_status check_fit(qp_code_type needed, qp_code_type type, qp_error *err
     return qp_code_type_fits(needed, type) ? QP_OK : qp_fail_misfit(needed, type, error);
 }
 
+qp_status qp_check_sign(qp_sign sign, qp_error *error) {
+    return (unsigned)sign > QP_SIGNED ? QP_FAIL(error, QP_ERROR_ARGUMENT, "%d is no qp_sign", sign)
+                                      : QP_OK;
+}
+
 qp_status qp_pack_feed(qp_feed *feed, int bits, qp_sign sign, qp_tensor **out, qp_error *error) {
     const qp_backend *backend = qp_cpu_backend();
-    if ((unsigned)sign > QP_SIGNED)
-        return QP_FAIL(error, QP_ERROR_ARGUMENT, "%d is no qp_sign", sign);
+    QP_TRY(qp_check_sign(sign, error));
     qp_code_type needed = qp_dtype_range(feed->dtype), type = {bits, sign == QP_SIGNED};
     if (!bits && feed->dtype != QP_BOOL)
         QP_TRY(pack_slabs(backend, feed, (qp_planes){0}, &needed, error));

@@ -3,6 +3,8 @@
 #include "core/strided.h"
 #include "ops/ops.h"
 
+#include <qplanes/compute.h>
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -211,28 +213,70 @@ static qp_status choose_groups(const qp_codes_options *options, const qp_shape *
     return options->group_size ? QP_OK : infer_group_size(options, out, shape, error);
 }
 
-qp_status qp_from_codes(const qp_array *codes, const qp_codes_options *given, qp_tensor **out,
-                        qp_error *error) {
-    qp_codes_options options;
-    QP_TRY(qp_read_options(&options, sizeof options, given, error));
-    if (options.bias.kind && options.zero_point.kind)
+static qp_status read_codes_options(const qp_codes_options *given, qp_codes_options *options,
+                                    qp_error *error) {
+    QP_TRY(qp_read_options(options, sizeof *options, given, error));
+    if (options->bias.kind && options->zero_point.kind)
         return QP_FAIL(error, QP_ERROR_ARGUMENT, "give a bias or a zero point, not both");
-    if (!options.bits && options.levels && options.levels->ndim == 1 &&
-        options.levels->shape[0] > 1)
-        options.bits = 64 - __builtin_clzll(options.levels->shape[0] - 1);
-    QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = NULL;
-    QP_TRY(qp_pack(codes, options.bits, options.sign, &tensor, error));
+    if (!options->bits && options->levels && options->levels->ndim == 1 &&
+        options->levels->shape[0] > 1)
+        options->bits = 64 - __builtin_clzll(options->levels->shape[0] - 1);
+    return qp_check_sign(options->sign, error);
+}
+
+static qp_status set_history(qp_tensor *tensor, const qp_codes_options *options, qp_error *error) {
+    if (options->source_dtype && !qp_dtype_name(options->source_dtype))
+        return QP_FAIL(error, QP_ERROR_TYPE, "%d is no qp_dtype", options->source_dtype);
+    int most = options->levels ? 0 : QP_MAX_BITS - qp_tensor_bits(tensor);
+    if (options->dropped < 0 || options->dropped > most)
+        return QP_FAIL(error, QP_ERROR_ARGUMENT, "from 0 to %d planes can be dropped, not %d", most,
+                       options->dropped);
+    if (!memchr(options->quality.method, 0, sizeof options->quality.method))
+        return QP_FAIL(error, QP_ERROR_ARGUMENT, "the name of the method is too long");
+    tensor->source_dtype = options->source_dtype ? options->source_dtype : QP_FLOAT32;
+    tensor->dropped = options->dropped;
+    tensor->quality = options->quality;
+    return QP_OK;
+}
+
+/* Takes over a new tensor of plain codes. */
+static qp_status describe_codes(qp_tensor **codes, const qp_codes_options *options, qp_tensor **out,
+                                qp_error *error) {
+    qp_tensor *tensor = *codes;
     qp_grouping groups;
-    QP_TRY(choose_groups(&options, &tensor->shape, &groups, error));
-    const qp_param *params[QP_ROLE_END] = {&options.scale, &options.bias, &options.offset};
+    QP_TRY(choose_groups(options, &tensor->shape, &groups, error));
+    const qp_param *params[QP_ROLE_END] = {&options->scale, &options->bias, &options->offset};
     for (qp_role role = 0; role < QP_ROLE_END; role++)
         QP_TRY_IN(set_parameter(tensor, role, params[role], &groups, error), error, "%s",
                   qp_role_names[role]);
-    if (options.zero_point.kind)
-        QP_TRY_IN(set_zero_point(tensor, &options.zero_point, &groups, error), error, "zero point");
-    if (options.levels)
-        QP_TRY_IN(qp_set_levels(tensor, options.levels, error), error, "levels");
-    tensor->source_dtype = QP_FLOAT32;
-    *out = qp_tensor_take(&tensor);
+    if (options->zero_point.kind)
+        QP_TRY_IN(set_zero_point(tensor, &options->zero_point, &groups, error), error,
+                  "zero point");
+    if (options->levels)
+        QP_TRY_IN(qp_set_levels(tensor, options->levels, error), error, "levels");
+    QP_TRY(set_history(tensor, options, error));
+    *out = qp_tensor_take(codes);
     return QP_OK;
+}
+
+qp_status qp_from_codes(const qp_array *codes, const qp_codes_options *given, qp_tensor **out,
+                        qp_error *error) {
+    qp_codes_options options;
+    QP_TEMPORARY(tensor);
+    QP_TRY(read_codes_options(given, &options, error));
+    QP_TRY(qp_pack(codes, options.bits, options.sign, &tensor, error));
+    return describe_codes(&tensor, &options, out, error);
+}
+
+qp_status qp_from_packed_codes(const qp_tensor *codes, const qp_codes_options *given,
+                               qp_tensor **out, qp_error *error) {
+    qp_codes_options options;
+    QP_TEMPORARY(tensor);
+    QP_TRY(read_codes_options(given, &options, error));
+    bool is_signed = options.sign ? options.sign == QP_SIGNED : qp_tensor_is_signed(codes);
+    int own_bits = (int)qp_min(qp_max(qp_tensor_precision(codes) + is_signed, 1), QP_MAX_BITS);
+    qp_result how = QP_OPTIONS(qp_result, .bits = options.bits ? options.bits : own_bits,
+                               .is_signed = is_signed);
+    QP_TRY(qp_unary(QP_CAST, qp_of(codes), &how, &tensor, error));
+    return describe_codes(&tensor, &options, out, error);
 }

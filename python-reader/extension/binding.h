@@ -14,7 +14,8 @@
 #define METHOD(name)                                                                               \
     { #name, name, METH_VARARGS, NULL }
 
-extern PyMethodDef tensor_methods[], codec_methods[], file_methods[];
+extern PyMethodDef tensor_methods[], codec_methods[], compute_methods[], arrange_methods[],
+    dlpack_methods[], file_methods[];
 
 /* Runs a call without the GIL. It takes `&error`, and the result is whether it succeeded. */
 #define SUCCEEDS(call)                                                                             \

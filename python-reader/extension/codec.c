@@ -22,11 +22,12 @@ typedef qp_status decoder(const qp_tensor *tensor, int64_t first, int64_t count,
 static PyObject *decode(PyObject *arguments, decoder *call) {
     qp_tensor *tensor;
     qp_dtype dtype;
+    long long first;
     HELD_BUFFER out = {0};
-    return none_if(
-        PyArg_ParseTuple(arguments, "O&O&O&", as_tensor, &tensor, as_dtype, &dtype, as_output,
-                         &out) &&
-        SUCCEEDS(call(tensor, 0, out.len / (int64_t)qp_dtype_size(dtype), dtype, out.buf, &error)));
+    return none_if(PyArg_ParseTuple(arguments, "O&LO&O&", as_tensor, &tensor, &first, as_dtype,
+                                    &dtype, as_output, &out) &&
+                   SUCCEEDS(call(tensor, first, out.len / (int64_t)qp_dtype_size(dtype), dtype,
+                                 out.buf, &error)));
 }
 
 FUNCTION(unpack) {
@@ -55,21 +56,37 @@ FUNCTION(quantize) {
     RETURN_TENSOR(qp_quantize(&values.array, &options, &result, &error));
 }
 
+/* (source dtype, dropped planes, (method, error, worst row's error)) */
+static int as_history(PyObject *object, void *options_address) {
+    qp_codes_options *options = options_address;
+    qp_quality *quality = &options->quality;
+    const char *method;
+    if (!PyArg_ParseTuple(object, "O&i(sdd)", as_dtype, &options->source_dtype, &options->dropped,
+                          &method, &quality->error, &quality->worst_row_error))
+        return 0;
+    /* The library refuses a name that has no end. */
+    memcpy(quality->method, method, strnlen(method, sizeof quality->method));
+    return 1;
+}
+
 FUNCTION(from_codes) {
-    HELD_ARRAY codes = {0};
-    HELD_PARAM scale = {0}, bias = {0}, zero_point = {0}, offset = {0}, levels = {0};
-    int bits, sign, has_axis, axis;
-    long long group_size;
-    if (!PyArg_ParseTuple(arguments, "O&iiO&O&O&O&O&piL", as_array, &codes, &bits, &sign, as_param,
-                          &scale, as_param, &bias, as_param, &zero_point, as_param, &offset,
-                          as_param, &levels, &has_axis, &axis, &group_size))
+    HELD_PARAM codes = {0}, scale = {0}, bias = {0}, zero_point = {0}, offset = {0}, levels = {0};
+    qp_codes_options options = QP_OPTIONS(qp_codes_options);
+    int has_axis, axis;
+    if (!PyArg_ParseTuple(arguments, "O&iiO&O&O&O&O&piL|O&", as_param, &codes, &options.bits,
+                          &options.sign, as_param, &scale, as_param, &bias, as_param, &zero_point,
+                          as_param, &offset, as_param, &levels, &has_axis, &axis,
+                          &options.group_size, as_history, &options))
         return NULL;
-    qp_codes_options options =
-        QP_OPTIONS(qp_codes_options, .bits = bits, .sign = sign, .scale = scale.param,
-                   .bias = bias.param, .zero_point = zero_point.param, .offset = offset.param,
-                   .levels = levels.param.kind ? &levels.param.array : NULL,
-                   .group_axis = has_axis ? &axis : NULL, .group_size = group_size);
-    RETURN_TENSOR(qp_from_codes(&codes.array, &options, &result, &error));
+    options.scale = scale.param;
+    options.bias = bias.param;
+    options.zero_point = zero_point.param;
+    options.offset = offset.param;
+    options.levels = levels.param.kind ? &levels.param.array : NULL;
+    options.group_axis = has_axis ? &axis : NULL;
+    RETURN_TENSOR(codes.param.tensor
+                      ? qp_from_packed_codes(codes.param.tensor, &options, &result, &error)
+                      : qp_from_codes(&codes.param.array, &options, &result, &error));
 }
 
 PyMethodDef codec_methods[] = {METHOD(pack),

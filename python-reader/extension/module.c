@@ -13,6 +13,7 @@ static PyObject *class_for(qp_status status) {
     case QP_ERROR_OVERFLOW: return PyExc_OverflowError;
     case QP_ERROR_NOT_FOUND: return PyExc_KeyError;
     case QP_ERROR_MEMORY: return PyExc_MemoryError;
+    case QP_ERROR_ZERO_DIVISION: return PyExc_ZeroDivisionError;
     case QP_ERROR_SYSTEM: return PyExc_OSError;
     default: return error_class;
     }
@@ -147,6 +148,9 @@ PyMODINIT_FUNC PyInit__core(void) {
         PyModule_AddStringConstant(module, "version", qp_version()) != 0 ||
         PyModule_AddFunctions(module, tensor_methods) != 0 ||
         PyModule_AddFunctions(module, codec_methods) != 0 ||
+        PyModule_AddFunctions(module, compute_methods) != 0 ||
+        PyModule_AddFunctions(module, arrange_methods) != 0 ||
+        PyModule_AddFunctions(module, dlpack_methods) != 0 ||
         PyModule_AddFunctions(module, file_methods) != 0)
         Py_CLEAR(module);
     return module;

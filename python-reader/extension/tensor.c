@@ -9,12 +9,20 @@ static qp_status share(const qp_tensor *tensor, qp_tensor **out, qp_error *error
 /* A new handle on `tensor`, after `call` has changed it. */
 #define RETURN_CHANGED(call) RETURN_TENSOR(share(tensor, &result, &error) ? error.status : (call))
 
-FUNCTION(zeros) {
+FUNCTION(empty) {
     shape_argument shape;
     int precision, is_signed;
     if (!PyArg_ParseTuple(arguments, "O&ip", as_shape, &shape, &precision, &is_signed))
         return NULL;
-    RETURN_TENSOR(qp_tensor_new(shape.ndim, shape.dims, precision, is_signed, &result, &error));
+    RETURN_TENSOR(qp_tensor_empty(shape.ndim, shape.dims, precision, is_signed, &result, &error));
+}
+
+FUNCTION(to_device) {
+    qp_tensor *tensor;
+    const char *device;
+    if (!PyArg_ParseTuple(arguments, "O&s", as_tensor, &tensor, &device))
+        return NULL;
+    RETURN_TENSOR(qp_tensor_to(tensor, device, &result, &error));
 }
 
 FUNCTION(describe) {
@@ -22,13 +30,14 @@ FUNCTION(describe) {
     if (!PyArg_ParseTuple(arguments, "O&", as_tensor, &tensor))
         return NULL;
     return Py_BuildValue(
-        "(NLiNiLLiLsss)", shape_tuple(qp_tensor_ndim(tensor), qp_tensor_shape(tensor)),
+        "(NLiNiLLiLsssNNs)", shape_tuple(qp_tensor_ndim(tensor), qp_tensor_shape(tensor)),
         (long long)qp_tensor_size(tensor), qp_tensor_bits(tensor),
         PyBool_FromLong(qp_tensor_is_signed(tensor)), qp_tensor_dropped(tensor),
         (long long)qp_tensor_nbytes(tensor), (long long)qp_tensor_planes_nbytes(tensor),
         qp_tensor_group_axis(tensor), (long long)qp_tensor_group_size(tensor),
         qp_dtype_name(qp_tensor_source_dtype(tensor)), qp_dtype_name(qp_tensor_code_dtype(tensor)),
-        qp_dtype_name(qp_tensor_value_dtype(tensor)));
+        qp_dtype_name(qp_tensor_value_dtype(tensor)), PyBool_FromLong(qp_tensor_is_scaled(tensor)),
+        PyBool_FromLong(qp_tensor_is_writable(tensor)), qp_tensor_device(tensor));
 }
 
 FUNCTION(quality) {
@@ -140,14 +149,6 @@ FUNCTION(reshape) {
     RETURN_TENSOR(qp_tensor_reshape(tensor, shape.ndim, shape.dims, &result, &error));
 }
 
-FUNCTION(slice_rows) {
-    qp_tensor *tensor;
-    long long start, stop;
-    if (!PyArg_ParseTuple(arguments, "O&LL", as_tensor, &tensor, &start, &stop))
-        return NULL;
-    RETURN_TENSOR(qp_tensor_slice(tensor, start, stop, &result, &error));
-}
-
 FUNCTION(codes) {
     qp_tensor *tensor;
     if (!PyArg_ParseTuple(arguments, "O&", as_tensor, &tensor))
@@ -187,7 +188,8 @@ FUNCTION(to_caffe2) {
     return bytes;
 }
 
-PyMethodDef tensor_methods[] = {METHOD(zeros),
+PyMethodDef tensor_methods[] = {METHOD(empty),
+                                METHOD(to_device),
                                 METHOD(describe),
                                 METHOD(quality),
                                 METHOD(get_param),
@@ -200,7 +202,7 @@ PyMethodDef tensor_methods[] = {METHOD(zeros),
                                 METHOD(sizes_around),
                                 METHOD(copy),
                                 METHOD(reshape),
-                                METHOD(slice_rows),
+
                                 METHOD(codes),
                                 METHOD(top_planes),
                                 METHOD(from_caffe2),

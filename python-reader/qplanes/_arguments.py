@@ -5,11 +5,13 @@ import operator
 import os
 import sys
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar
+from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar, cast
 
 import ml_dtypes  # noqa: F401 - teaches NumPy the names of bfloat16 and the 8-bit floats
 import numpy as np
 from numpy.typing import NDArray
+
+from . import _core
 
 Array: TypeAlias = NDArray[Any]
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -54,7 +56,11 @@ def quantize_options(bits: int, group_size: GroupSize, symmetric: bool) -> tuple
 
 
 def shape_tuple(shape: ShapeLike) -> tuple[int, ...]:
-    return tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+    if type(shape) is not tuple and (
+        not isinstance(shape, Iterable) or not getattr(shape, "ndim", 1)
+    ):
+        return (operator.index(cast(SupportsIndex, shape)),)
+    return tuple(map(operator.index, shape))
 
 
 @functools.cache
@@ -64,7 +70,7 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
 
 
 def _from_torch(tensor: Any) -> Array:
-    """NumPy's own DLPack import lacks bfloat16 and the 8-bit floats."""
+    """DLPack would refuse a parameter, or a tensor on another device."""
     torch = sys.modules["torch"]
     if tensor.is_meta or tensor.is_quantized or tensor.layout != torch.strided:
         raise TypeError("meta, sparse and PyTorch-quantized tensors are not supported")
@@ -74,6 +80,25 @@ def _from_torch(tensor: Any) -> Array:
         raise TypeError(f"the type {name} is not supported")
     words: Array = tensor.view(getattr(torch, f"int{8 * tensor.element_size()}")).numpy()
     return words.view(name)
+
+
+class _Disguised:
+    """Hands NumPy a producer's tensor as a type that it imports, and notes the real one."""
+
+    def __init__(self, producer: Any) -> None:
+        self._producer = producer
+        self.real_dtype: str | None = None
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self._producer.__dlpack__(**options)
+        self.real_dtype = _core.disguise_floats(capsule)
+        return capsule
+
+
+def _from_dlpack(producer: Any) -> Array:
+    disguised = _Disguised(producer)
+    array = np.from_dlpack(disguised)
+    return array if disguised.real_dtype is None else array.view(disguised.real_dtype)
 
 
 def is_torch_tensor(value: object) -> bool:
@@ -88,7 +113,7 @@ def to_array(values: Any) -> Array:
     if is_torch_tensor(values):
         return _from_torch(values)
     if hasattr(values, "__dlpack__") and not hasattr(values, "__array__"):
-        return np.from_dlpack(values)
+        return _from_dlpack(values)
     return np.asarray(values)
 
 

@@ -1,16 +1,62 @@
 """The ways to make a tensor."""
 
+from __future__ import annotations
+
+from typing import Unpack
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _arguments, _core
 from ._arguments import Array, GroupSize, Negatives, ShapeLike, array_argument, positive
-from ._tensor import QTensor, parameter_argument
+from ._elementwise import cast
+from ._operands import Result, as_operand, as_tensor, handle_of, run
+from ._planes import parameter_argument
+from ._tensor import QTensor
+
+
+def empty(shape: ShapeLike, bits: int = 1, signed: bool = False) -> QTensor:
+    """A tensor whose codes are undefined, to pass as `out`."""
+    return QTensor(_core.empty(_arguments.shape_tuple(shape), bits - bool(signed), signed))
+
+
+def full(shape: ShapeLike, fill_value: ArrayLike, **how: Unpack[Result]) -> QTensor:
+    """The value at every position, by default in the narrowest type that holds it."""
+    value = as_operand(fill_value)
+    return run(_core.full, (_arguments.shape_tuple(shape), handle_of(value)), how, value)
 
 
 def zeros(shape: ShapeLike, bits: int = 1, signed: bool = False) -> QTensor:
-    """A tensor whose codes are all zero."""
-    return QTensor(_core.zeros(_arguments.shape_tuple(shape), bits - bool(signed), signed))
+    return full(shape, 0, out=empty(shape, bits, signed))
+
+
+def ones(shape: ShapeLike, bits: int = 1, signed: bool = False) -> QTensor:
+    return full(shape, 1, out=empty(shape, bits, signed))
+
+
+def full_like(a: ArrayLike, fill_value: ArrayLike) -> QTensor:
+    """The value, in the shape and type of a tensor of integers."""
+    result = empty_like(a)
+    return full(result.shape, fill_value, out=result)
+
+
+def empty_like(a: ArrayLike) -> QTensor:
+    return cast(as_tensor(a))
+
+
+def zeros_like(a: ArrayLike) -> QTensor:
+    return full_like(a, 0)
+
+
+def ones_like(a: ArrayLike) -> QTensor:
+    return full_like(a, 1)
+
+
+def arange(start: int, stop: int | None = None, step: int = 1, **how: Unpack[Result]) -> QTensor:
+    """The integers of Python's `range`."""
+    numbers = range(0, start, step) if stop is None else range(start, stop, step)
+    ends = (numbers[0], numbers[-1]) if numbers else ()
+    return run(_core.arange, (numbers.start, numbers.stop, numbers.step), how, *ends)
 
 
 def pack(
@@ -24,6 +70,13 @@ def pack(
 
     A value that does not fit raises OverflowError, and leaves the codes of `out` undefined.
     """
+    if isinstance(ints, QTensor):
+        if out is not None:
+            return cast(ints, out=out, bits=bits, signed=signed)
+        narrowest = cast(ints).fit()
+        signed = narrowest.signed if signed is None else signed
+        fewest = min(max(narrowest.precision + signed, 1), 64)
+        return cast(narrowest, bits=fewest if bits is None else bits, signed=signed)
     values = array_argument(ints)
     if out is None:
         return QTensor(_core.pack(values, positive("bits", bits), _arguments.sign_code(signed)))
@@ -43,15 +96,15 @@ def quantize(
 
 def from_codes(
     codes: ArrayLike,
-    scale: ArrayLike | QTensor,
+    scale: ArrayLike,
     bits: int | None = 4,
     zero_point: ArrayLike | None = None,
-    offset: ArrayLike | QTensor | None = None,
+    offset: ArrayLike | None = None,
     levels: ArrayLike | None = None,
     group_size: int | None = None,
     *,
     signed: bool | None = None,
-    bias: ArrayLike | QTensor | None = None,
+    bias: ArrayLike | None = None,
     group_axis: int | None = None,
 ) -> QTensor:
     """Keep your own codes and parameters exactly.
@@ -65,7 +118,7 @@ def from_codes(
         table = table.astype(np.float64)
     return QTensor(
         _core.from_codes(
-            array_argument(codes),
+            codes._handle if isinstance(codes, QTensor) else array_argument(codes),
             positive("bits", bits),
             _arguments.sign_code(signed),
             parameter_argument(scale),

@@ -1,294 +1,172 @@
-"""The tensor class."""
+"""The tensor class, which behaves as a NumPy array does."""
 
 from __future__ import annotations
 
-import math
 import operator
-from typing import Any, NamedTuple, SupportsIndex
+from collections.abc import Iterator
+from typing import Any, SupportsIndex
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
-from . import _arguments, _core
-from ._arguments import BIAS, OFFSET, SCALE, Array, Negatives, ShapeLike
-
-
-class Quality(NamedTuple):
-    """What the quantizer measured. Errors are the RMSE over the values' root mean square."""
-
-    method: str
-    error: float
-    worst_row_error: float
+from . import _core, _index, _linear, _numpy, _order, _pickle, _reduce, _shape, _subscript, _text
+from . import _elementwise as each
+from . import _operation as op
+from ._operands import Axes, Overflow
+from ._planes import Planes
 
 
-class _Facts(NamedTuple):
-    shape: tuple[int, ...]
-    size: int
-    bits: int
-    signed: bool
-    dropped: int
-    nbytes: int
-    planes_nbytes: int
-    group_axis: int
-    group_size: int
-    source_dtype: str
-    code_dtype: str
-    value_dtype: str
-
-
-def parameter_argument(
-    value: ArrayLike | QTensor | None,
-) -> float | tuple[Array, str, bool] | _core.Tensor | None:
-    if value is None:
-        return None
-    if isinstance(value, QTensor):
-        return value._handle
-    array = _arguments.to_array(value)
-    return float(array) if array.ndim == 0 else _arguments.array_argument(array)
-
-
-def _read_only(copied: tuple[bytes, str, tuple[int, ...]]) -> Array:
-    contents, dtype, shape = copied
-    return np.frombuffer(contents, dtype).reshape(shape)
-
-
-class QTensor:
+class QTensor(Planes):
     """Bit planes whose values are ``scale * (level(code) + bias) + offset``.
 
     Make one with `pack`, `quantize`, `from_codes`, `from_caffe2` or `zeros`, or load one.
     """
 
-    __slots__ = ("__weakref__", "_handle", "_known")
+    __slots__ = ()
 
-    def __init__(self, handle: _core.Tensor) -> None:
-        self._adopt(handle)
+    __array_ufunc__ = _numpy.call_ufunc
+    __array_function__ = _numpy.call_function
+    __getitem__ = _subscript.get_item
+    __setitem__ = _subscript.update_item
+    __reduce__ = _pickle.parts_of
+    __repr__ = _text.represent
 
-    def _adopt(self, handle: _core.Tensor) -> None:
-        self._handle = handle
-        self._known: _Facts | None = None
+    __pos__ = each.unary_operator(op.CAST)
+    __neg__ = each.unary_operator(op.NEGATE)
+    __abs__ = each.unary_operator(op.ABS)
+    __invert__ = each.unary_operator(op.NOT)
+    __add__, __radd__, __iadd__ = each.operators(op.ADD, np.add)
+    __sub__, __rsub__, __isub__ = each.operators(op.SUBTRACT, np.subtract)
+    __mul__, __rmul__, __imul__ = each.operators(op.MULTIPLY, np.multiply)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = each.operators(op.FLOOR_DIVIDE, np.floor_divide)
+    __mod__, __rmod__, __imod__ = each.operators(op.REMAINDER, np.remainder)
+    __pow__, __rpow__, __ipow__ = each.operators(op.POWER, np.power)
+    __and__, __rand__, __iand__ = each.operators(op.AND, np.bitwise_and)
+    __or__, __ror__, __ior__ = each.operators(op.OR, np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = each.operators(op.XOR, np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = each.operators(op.SHIFT_LEFT, np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = each.operators(op.SHIFT_RIGHT, np.right_shift)
+    __eq__ = each.forward_operator(op.EQUAL, np.equal)
+    __ne__ = each.forward_operator(op.NOT_EQUAL, np.not_equal)
+    __lt__ = each.forward_operator(op.LESS, np.less)
+    __le__ = each.forward_operator(op.LESS_EQUAL, np.less_equal)
+    __gt__ = each.forward_operator(op.GREATER, np.greater)
+    __ge__ = each.forward_operator(op.GREATER_EQUAL, np.greater_equal)
+    __truediv__ = __rtruediv__ = each.true_divide
 
-    @property
-    def _facts(self) -> _Facts:
-        if self._known is None:
-            self._known = _Facts(*_core.describe(self._handle))
-        return self._known
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._facts.shape
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
 
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
+    def __matmul__(self, other: Any) -> Any:
+        return NotImplemented if each.is_foreign(other) else _linear.matmul(self, other)
 
-    @property
-    def size(self) -> int:
-        return self._facts.size
+    def __rmatmul__(self, other: Any) -> Any:
+        return NotImplemented if each.is_foreign(other) else _linear.matmul(other, self)
 
-    @property
-    def bits(self) -> int:
-        """The number of planes: the precision, and one for a sign."""
-        return self._facts.bits
+    def __imatmul__(self, other: Any) -> Any:
+        return _linear.matmul(self, other, out=self)
 
-    @property
-    def precision(self) -> int:
-        return self.bits - self.signed
+    all = _reduce.all
+    any = _reduce.any
+    argmax = _reduce.argmax
+    argmin = _reduce.argmin
+    argsort = _order.argsort
+    clip = each.clip
+    cumprod = _reduce.cumprod
+    cumsum = _reduce.cumsum
+    max = _reduce.max
+    mean = _reduce.mean
+    min = _reduce.min
+    nonzero = _index.nonzero
+    prod = _reduce.prod
+    put = _index.put
+    ravel = _shape.ravel
+    repeat = _shape.repeat
+    reshape = _shape.reshape
+    squeeze = _shape.squeeze
+    sum = _reduce.sum
+    swapaxes = _shape.swapaxes
+    take = _index.take
 
-    @property
-    def signed(self) -> bool:
-        return self._facts.signed
-
-    @property
-    def dropped(self) -> int:
-        """How many low planes `top_planes` has left out."""
-        return self._facts.dropped
-
-    @property
-    def nbytes(self) -> int:
-        """The bytes of the planes and parameters."""
-        return self._facts.nbytes
-
-    @property
-    def planes_nbytes(self) -> int:
-        """The bytes of the planes alone, which is the length of Caffe2's buffer."""
-        return self._facts.planes_nbytes
-
-    @property
-    def device(self) -> str:
-        return "cpu"
-
-    @property
-    def source_dtype(self) -> np.dtype[Any]:
-        """The type that the tensor was made from."""
-        return np.dtype(self._facts.source_dtype)
-
-    @property
-    def value_dtype(self) -> np.dtype[Any]:
-        """The type to restore it to: the source's, where that holds its values."""
-        return np.dtype(self._facts.value_dtype)
-
-    @property
-    def group_axis(self) -> int | None:
-        return self._facts.group_axis if self.group_size else None
-
-    @property
-    def group_size(self) -> int | None:
-        """None unless some parameter is per group."""
-        return self._facts.group_size or None
+    def transpose(self, axes: Axes = None, *more: SupportsIndex) -> QTensor:
+        return _shape.transpose(self, (axes, *more) if more else axes)  # type: ignore[arg-type]
 
     @property
-    def quality(self) -> Quality | None:
-        """None unless the tensor is as the quantizer made it."""
-        recorded = Quality(*_core.quality(self._handle))
-        return recorded if recorded.method else None
-
-    def _parameter(self, role: int) -> float | Array | QTensor:
-        value = _core.get_param(self._handle, role)
-        if isinstance(value, tuple):
-            return _read_only(value)
-        return value if isinstance(value, float | int) else QTensor(value)
-
-    def _set_parameter(self, role: int, value: ArrayLike | QTensor) -> None:
-        self._adopt(_core.with_param(self._handle, role, parameter_argument(value)))
+    def T(self) -> QTensor:
+        return _shape.transpose(self)
 
     @property
-    def scale(self) -> float | Array | QTensor:
-        """A number, or a copy of the ``[rows, groups]`` array or tensor. So are bias and offset."""
-        return self._parameter(SCALE)
+    def mT(self) -> QTensor:
+        return _shape.swapaxes(self, -1, -2)
 
-    @scale.setter
-    def scale(self, value: float | Array | QTensor) -> None:
-        self._set_parameter(SCALE, value)
+    def flatten(self) -> QTensor:
+        """A copy with one axis."""
+        return self.ravel().copy()
 
-    @property
-    def bias(self) -> float | Array | QTensor:
-        """Minus the usual zero point."""
-        return self._parameter(BIAS)
+    def fill(self, value: int) -> None:
+        self[...] = value
 
-    @bias.setter
-    def bias(self, value: float | Array | QTensor) -> None:
-        self._set_parameter(BIAS, value)
+    def sort(self, axis: SupportsIndex = -1) -> None:
+        """Sort in place."""
+        _order.sort(self, operator.index(axis), out=self)
 
-    @property
-    def offset(self) -> float | Array | QTensor:
-        return self._parameter(OFFSET)
+    def astype(self, dtype: DTypeLike, *, overflow: Overflow = "error") -> Any:
+        """A tensor with all the planes of an integer dtype, or an array of a float one."""
+        wanted = np.dtype(dtype)
+        if wanted.kind == "b":
+            return self != 0
+        if wanted.kind not in "iu":
+            return self.dequantize(wanted)
+        signed = wanted.kind == "i"
+        out = QTensor(_core.empty(self.shape, 8 * wanted.itemsize - signed, signed))
+        return each.cast(self, out=out, overflow=overflow)
 
-    @offset.setter
-    def offset(self, value: float | Array | QTensor) -> None:
-        self._set_parameter(OFFSET, value)
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        if self.size != 1:
+            raise ValueError(f"a tensor of {self.size} elements is not one number")
+        return self.__array__().item()
 
-    @property
-    def levels(self) -> Array | None:
-        """The table that the codes index, if there is one."""
-        copied = _core.levels(self._handle)
-        return None if copied is None else _read_only(copied)
+    def tolist(self) -> Any:
+        return self.__array__().tolist()
 
-    def _output(self, dtype: DTypeLike | None, default: str, out: Array | None) -> Array:
-        if out is None:
-            out = np.empty(self.shape, default if dtype is None else dtype)
-        elif out.shape != self.shape or (dtype is not None and out.dtype != dtype):
-            raise ValueError(f"out needs the shape {self.shape}, and the dtype if one is given")
-        if not (out.dtype.isnative and out.flags.aligned):
-            raise ValueError("the result must be aligned, and in this machine's byte order")
-        return out
+    def _scalar(self) -> Any:
+        if self.size != 1:
+            raise TypeError(f"a tensor of {self.size} elements is not one number")
+        return self.item()
 
-    def unpack(self, dtype: DTypeLike | None = None, *, out: Array | None = None) -> Array:
-        """The codes, by default in the source's type where they fit it."""
-        out = self._output(dtype, self._facts.code_dtype, out)
-        _core.unpack(self._handle, _arguments.dtype_name(out.dtype), out)
-        return out
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(f"the truth of {self.size} elements is ambiguous; use any() or all()")
+        return bool(self.item())
 
-    def dequantize(self, dtype: DTypeLike | None = None, *, out: Array | None = None) -> Array:
-        """The values, by default as float32 unless the source was float64."""
-        is_wide = self._facts.source_dtype == "float64"
-        out = self._output(dtype, "float64" if is_wide else "float32", out)
-        _core.dequantize(self._handle, _arguments.dtype_name(out.dtype), out)
-        return out
+    def __int__(self) -> int:
+        return int(self._scalar())
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        if copy is False:
-            raise ValueError("a QTensor cannot become an array without a copy")
-        values = self.dequantize() if "float" in self._facts.value_dtype else self.unpack()
-        return values if dtype is None else values.astype(dtype, copy=False)
+    def __float__(self) -> float:
+        return float(self._scalar())
 
-    @property
-    def codes(self) -> QTensor:
-        """A view of the codes as plain integers."""
-        return QTensor(_core.codes(self._handle))
-
-    def top_planes(self, count: int) -> QTensor:
-        """A view at a lower precision. Each code stands for the middle of the dropped range."""
-        return QTensor(_core.top_planes(self._handle, count))
-
-    def reshape(self, shape: ShapeLike, *more: SupportsIndex) -> QTensor:
-        """A view with another shape, in which one size may be -1."""
-        sizes = _arguments.shape_tuple(shape) + _arguments.shape_tuple(more)
-        if sizes.count(-1) == 1 and (known := -math.prod(sizes)) > 0:
-            sizes = tuple(self.size // known if size == -1 else size for size in sizes)
-        return QTensor(_core.reshape(self._handle, sizes))
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise TypeError("only a tensor of one integer, with no axes, is an index")
+        return int(self)
 
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len() of a tensor with no axes")
         return self.shape[0]
 
-    def __bool__(self) -> bool:
-        if self.size != 1:
-            raise ValueError(f"the truth of {self.size} elements is ambiguous")
-        return bool(np.asarray(self))
+    def __iter__(self) -> Iterator[QTensor]:
+        return map(self.__getitem__, range(len(self)))
 
-    def __getitem__(self, index: SupportsIndex | slice) -> QTensor:
-        """A view of one entry of the first axis, or of a run of them."""
-        if isinstance(index, slice) and index.step in (None, 1):
-            start, stop, _ = index.indices(len(self))
-            return QTensor(_core.slice_rows(self._handle, start, max(start, stop)))
-        if isinstance(index, slice | bool) or not isinstance(index, SupportsIndex):
-            raise TypeError("only integers and unit-step slices of the first axis index a QTensor")
-        row = operator.index(index)
-        if not -len(self) <= row < len(self):
-            raise IndexError(f"index {row} is out of range for an axis of size {len(self)}")
-        row %= len(self)
-        return self[row : row + 1].reshape(self.shape[1:])
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.any(self == value))
 
-    def copy(self) -> QTensor:
-        return QTensor(_core.copy(self._handle))
+    def __str__(self) -> str:
+        return _text.values_text(self, " ")
 
-    def __copy__(self) -> QTensor:
-        return self.copy()
-
-    def __deepcopy__(self, memo: object) -> QTensor:
-        return self.copy()
-
-    def get_bit(self, plane: int, index: int) -> bool:
-        """One bit of the element at a row-major index."""
-        return _core.get_bit(self._handle, plane, index)
-
-    def set_bit(self, plane: int, index: int, value: bool) -> None:
-        _core.set_bit(self._handle, plane, index, value)
-
-    def resize(self, shape: ShapeLike) -> None:
-        """Keep the first codes in row-major order, and add zeros. Views keep the old planes."""
-        self._adopt(_core.resized(self._handle, _arguments.shape_tuple(shape)))
-
-    def set_type(self, precision: int, signed: bool = False) -> None:
-        """Change the planes and keep every code. Views keep the old planes."""
-        self._adopt(_core.with_type(self._handle, precision, signed))
-
-    def size_to_axis(self, axis: int) -> int:
-        """The product of the sizes before an axis."""
-        return _core.sizes_around(self._handle, axis)[0]
-
-    def size_from_axis(self, axis: int) -> int:
-        """The product of the sizes from an axis on."""
-        return _core.sizes_around(self._handle, axis)[1]
-
-    def to_caffe2(self, negatives: Negatives = None) -> bytes:
-        """Caffe2's buffer. If a code is negative, `negatives` must say how to write it."""
-        return _core.to_caffe2(self._handle, _arguments.negatives_code(negatives))
-
-    def __repr__(self) -> str:
-        groups = f", group_size={self.group_size}" if self.group_size else ""
-        return (
-            f"QTensor(shape={self.shape}, bits={self.bits}, signed={self.signed}{groups}, "
-            f"source_dtype={self._facts.source_dtype})"
-        )
+    def __format__(self, specification: str) -> str:
+        return format(str(self) if self.ndim else self.item(), specification)

@@ -22,6 +22,7 @@ def assert_saved_exactly(tensors, **options):
         if isinstance(tensor, qp.QTensor):
             assert_identical(loaded[name].unpack(), tensor.unpack())
             assert (repr(loaded[name]), loaded[name].quality) == (repr(tensor), tensor.quality)
+            assert loaded[name].source_dtype == tensor.source_dtype
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -191,7 +191,6 @@ def test_outputs_can_be_reused():
         (lambda: qp.pack([1]).dequantize(out=np.empty(2)), ValueError),
         (lambda: qp.pack([1, 2]).dequantize(out=np.empty(4)[::2]), ValueError),
         (lambda: qp.pack([1])[1], IndexError),
-        (lambda: qp.pack([1])[::2], TypeError),
         (lambda: qp.pack([1]).get_bit(1, 0), IndexError),
         (lambda: qp.pack([-1]).to_caffe2(), ValueError),
         (lambda: qp.quantize([1, 2]), TypeError),

@@ -124,3 +124,24 @@ def test_transformers_loads_an_exported_folder():
     with torch.no_grad():
         logits = (model(torch.arange(20)[None]).logits for model in (original, restored))
         assert 0 < relative_error(*logits) < 0.02
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2", "int16"])
+@pytest.mark.parametrize("versioned", [False, True])
+def test_any_dlpack_producer_keeps_its_type(name, versioned):
+    source = torch.arange(12).reshape(3, 4).to(getattr(torch, name)).T
+
+    class Producer:
+        def __dlpack__(self, **options):
+            return source.__dlpack__(**options) if versioned else source.__dlpack__()
+
+    qp.save_file({"t": Producer()}, "t.h5")
+    loaded = qp.load_file("t.h5")["t"]
+    assert (loaded.dtype.name, loaded.astype(int).tolist()) == (name, source.float().tolist())
+
+
+def test_torch_tensors_are_operands_and_indices():
+    tensor, other = qp.pack([1, 2, 3]), torch.tensor([2, 0, 1])
+    assert (tensor + other).tolist() == (other + tensor).tolist() == [3, 2, 4]
+    assert tensor[other].tolist() == [3, 1, 2]
+    assert tensor @ other.bfloat16() == 5

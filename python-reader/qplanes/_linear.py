@@ -1,0 +1,89 @@
+"""Matrix products and Hamming distances."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _arguments, _core
+from ._arguments import Array
+from ._operands import Result, as_tensor, run, wrap_all
+from ._planes import Planes
+
+if TYPE_CHECKING:
+    from ._tensor import QTensor
+
+# Elements decoded at a time.
+_PANEL = 1 << 18
+
+
+def _multiply_panels(
+    floats: Array,
+    weights: Planes,
+    first: int,
+    shape: tuple[int, int],
+    weights_first: bool,
+    out: Array,
+) -> None:
+    """Adds the product with the matrix that starts at element `first` of the weights."""
+    rows, columns = shape
+    step = max(_PANEL // max(columns, 1), 1)
+    buffer = np.empty((min(step, rows), columns), out.dtype)
+    for start in range(0, rows, step):
+        panel = weights._read_values(first + start * columns, buffer[: rows - start])
+        if weights_first:
+            np.matmul(panel, floats, out=out[..., start : start + step, :])
+        else:
+            out += floats[..., start : start + step] @ panel
+
+
+def _real_matmul(floats: Array, weights: Planes, weights_first: bool) -> Any:
+    shapes = (weights.shape, floats.shape) if weights_first else (floats.shape, weights.shape)
+    if not all(shapes):
+        raise ValueError("matmul needs at least one axis on each side")
+    left = (1, *shapes[0]) if len(shapes[0]) == 1 else shapes[0]
+    right = (*shapes[1], 1) if len(shapes[1]) == 1 else shapes[1]
+    if left[-1] != right[-2]:
+        raise ValueError(f"cannot multiply the shapes {shapes[0]} and {shapes[1]}")
+    own, other = (left, right) if weights_first else (right, left)
+    dtype = np.result_type(
+        np.float32, weights.dtype, np.float64 if floats.itemsize > 4 else np.float32
+    )
+    batch = np.broadcast_shapes(left[:-2], right[:-2])
+    floats = np.broadcast_to(floats.astype(dtype, copy=False).reshape(other), batch + other[-2:])
+    out = np.zeros((*batch, left[-2], right[-1]), dtype)
+    for number, position in enumerate(np.ndindex(own[:-2])):
+        shared = [slice(None) if size == 1 else i for i, size in zip(position, own, strict=False)]
+        part = (..., *shared, slice(None), slice(None))
+        first = number * math.prod(own[-2:])
+        _multiply_panels(floats[part], weights, first, (own[-2], own[-1]), weights_first, out[part])
+    return out.reshape(batch + shapes[0][-2:-1] + (right[-1:] if len(shapes[1]) > 1 else ()))[()]
+
+
+def matmul(a: ArrayLike, b: ArrayLike, /, **how: Unpack[Result]) -> Any:
+    """The exact product of integers, as a QTensor. With one float operand, an array of floats."""
+    for weights, other in ((a, b), (b, a)):
+        if isinstance(weights, Planes) and not isinstance(other, Planes):
+            floats = _arguments.to_array(other)
+            if "float" in _arguments.dtype_name(floats.dtype):
+                if how:
+                    raise TypeError(f"a product with floats takes no {min(how)}")
+                return _real_matmul(floats, weights, weights is a)
+    left, right = as_tensor(a), as_tensor(b)
+    return run(_core.matmul, (left._handle, right._handle), how, left, right)
+
+
+def hamming(a: ArrayLike, b: ArrayLike, **how: Unpack[Result]) -> QTensor:
+    """For ``[m, d]`` and ``[n, d]``, the ``[m, n]`` counts of the places where two rows differ."""
+    return run(_core.hamming, (as_tensor(a)._handle, as_tensor(b)._handle), how)
+
+
+def hamming_nearest(a: ArrayLike, b: ArrayLike, k: int) -> tuple[QTensor, QTensor]:
+    """For each row of `a`, the distances and indices of the `k` nearest rows of `b`."""
+    distances, indices = wrap_all(
+        _core.hamming_nearest(as_tensor(a)._handle, as_tensor(b)._handle, k)
+    )
+    return distances, indices
