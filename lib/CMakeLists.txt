@@ -17,6 +17,11 @@ add_layer(qp_core SOURCES core/*.c ops/*.c cpu/dispatch.c)
 
 file(GLOB kernel_loops CONFIGURE_DEPENDS cpu/*.c)
 list(FILTER kernel_loops EXCLUDE REGEX "dispatch\\.c$")
+if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+  # Planes stay in registers only if the circuits are unrolled whole.
+  set_source_files_properties(cpu/map_loops.c PROPERTIES COMPILE_OPTIONS
+                              "--param=max-completely-peeled-insns=5000;-g0")
+endif()
 add_layer(qp_baseline SOURCES ${kernel_loops} OPTIONS -DQP_TARGET=baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_layer(qp_avx2 SOURCES ${kernel_loops} OPTIONS -DQP_TARGET=avx2 -mavx2 -mf16c -mbmi2)

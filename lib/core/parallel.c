@@ -1,6 +1,7 @@
 #include "core/parallel.h"
 
 #include "core/float_mode.h"
+#include "core/memory.h"
 
 #include <limits.h>
 #include <pthread.h>
@@ -11,22 +12,33 @@
 
 enum {
     MAX_THREADS = 256,
+    MOST_SHARES = 16,
     /* About what waking a thread costs. Longer would take time from other libraries' pools. */
     SPIN_NANOSECONDS = 50000
 };
+
+/* Each thread starts on a share of its own, which is in its cache if the last loop was alike. It
+ * then helps with the others. */
+typedef struct {
+    _Alignas(QP_CACHE_LINE) atomic_int_fast64_t next;
+    int64_t end;
+} share;
 
 typedef struct {
     qp_task *task;
     void *context;
     int64_t count, grain;
-    atomic_int_fast64_t next;
+    int share_count;
+    share shares[MOST_SHARES];
 } loop;
 
+/* The lock is only for going to sleep and waking up. */
 static struct pool {
     pthread_mutex_t lock;
     pthread_cond_t posted, finished;
-    loop *open_loop; /* the loop that workers may still join */
+    loop *_Atomic open_loop; /* the loop that workers may still join */
     atomic_long loops_posted, workers_inside;
+    atomic_int sleeping_workers, sleeping_callers, numbered;
     atomic_bool in_use;
     int workers;
 } pool;
@@ -62,36 +74,51 @@ static int64_t nanoseconds(void) {
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-static void spin_until(atomic_long *counter, long least, long most) {
-    int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
-    for (long now; (now = *counter) < least || now > most;)
-        if (nanoseconds() > deadline)
-            return;
+static void wait_until(atomic_long *counter, long least, long most, pthread_cond_t *changed,
+                       atomic_int *sleepers) {
+    int64_t deadline = 0;
+    for (long now; (now = *counter) < least || now > most;) {
+        deadline = deadline ? deadline : nanoseconds() + SPIN_NANOSECONDS;
+        if (nanoseconds() < deadline)
+            continue;
+        pthread_mutex_lock(&pool.lock);
+        ++*sleepers;
+        if (*counter == now)
+            pthread_cond_wait(changed, &pool.lock);
+        --*sleepers;
+        pthread_mutex_unlock(&pool.lock);
+    }
 }
 
-static void run_pieces(loop *job) {
-    for (int64_t begin; (begin = atomic_fetch_add(&job->next, job->grain)) < job->count;)
-        job->task(job->context, begin, qp_min(begin + job->grain, job->count));
+static void announce(pthread_cond_t *changed, atomic_int *sleepers) {
+    if (!*sleepers)
+        return;
+    pthread_mutex_lock(&pool.lock);
+    pthread_mutex_unlock(&pool.lock);
+    pthread_cond_broadcast(changed);
+}
+
+static void run_shares(loop *job, int own) {
+    for (int i = 0; i < job->share_count; i++) {
+        share *part = &job->shares[(own + i) % job->share_count];
+        for (int64_t begin; (begin = atomic_fetch_add(&part->next, job->grain)) < part->end;)
+            job->task(job->context, begin, qp_min(begin + job->grain, job->count));
+    }
 }
 
 static void *work(void *unused) {
     qp_float_mode_enter();
+    int number = ++pool.numbered;
     for (long seen = 0;;) {
-        spin_until(&pool.loops_posted, seen + 1, LONG_MAX);
-        pthread_mutex_lock(&pool.lock);
-        while (pool.loops_posted == seen)
-            pthread_cond_wait(&pool.posted, &pool.lock);
+        wait_until(&pool.loops_posted, seen + 1, LONG_MAX, &pool.posted, &pool.sleeping_workers);
         seen = pool.loops_posted;
+        /* Counted first, so that the caller waits for any worker that finds its loop. */
+        pool.workers_inside++;
         loop *job = pool.open_loop;
-        pool.workers_inside += job != NULL;
-        pthread_mutex_unlock(&pool.lock);
-        if (!job)
-            continue;
-        run_pieces(job);
-        pthread_mutex_lock(&pool.lock);
+        if (job)
+            run_shares(job, number);
         if (--pool.workers_inside == 0)
-            pthread_cond_signal(&pool.finished);
-        pthread_mutex_unlock(&pool.lock);
+            announce(&pool.finished, &pool.sleeping_callers);
     }
     return unused;
 }
@@ -110,26 +137,24 @@ static void start_workers(int wanted) {
 }
 
 void qp_parallel_for(int64_t count, int64_t grain, qp_task *task, void *context) {
-    loop job = {task, context, count, grain, 0};
     if (count <= grain || qp_thread_count() == 1 || atomic_exchange(&pool.in_use, true)) {
-        run_pieces(&job);
+        for (int64_t begin = 0; begin < count; begin += grain)
+            task(context, begin, qp_min(begin + grain, count));
         return;
     }
-    start_workers((int)qp_min(thread_count, qp_divide_up(count, grain)) - 1);
-    pthread_mutex_lock(&pool.lock);
+    int64_t pieces = qp_divide_up(count, grain);
+    int threads = (int)qp_min(thread_count, pieces);
+    start_workers(threads - 1);
+    loop job = {task, context, count, grain, .share_count = (int)qp_min(threads, MOST_SHARES)};
+    for (int i = 0; i < job.share_count; i++)
+        job.shares[i] = (share){pieces * i / job.share_count * grain,
+                                pieces * (i + 1) / job.share_count * grain};
     pool.open_loop = &job;
     pool.loops_posted++;
-    pthread_cond_broadcast(&pool.posted);
-    pthread_mutex_unlock(&pool.lock);
-
-    run_pieces(&job);
-
-    spin_until(&pool.workers_inside, 0, 0);
-    pthread_mutex_lock(&pool.lock);
+    announce(&pool.posted, &pool.sleeping_workers);
+    run_shares(&job, 0);
     pool.open_loop = NULL;
-    while (pool.workers_inside)
-        pthread_cond_wait(&pool.finished, &pool.lock);
-    pthread_mutex_unlock(&pool.lock);
+    wait_until(&pool.workers_inside, 0, 0, &pool.finished, &pool.sleeping_callers);
     pool.in_use = false;
 }
 

@@ -5,12 +5,17 @@
 
 #include "cpu/cpu.h"
 
-enum { WORD_BITS = 8 * VECTOR_BYTES };
+enum { WORD_BITS = 8 * VECTOR_BYTES, LINE_BITS = 8 * QP_CACHE_LINE, PREFETCH_BYTES = 1024 };
 
 #define EACH_BYTE UINT64_C(0x0101010101010101)
 
 QP_INLINE uint8_t *plane_at(qp_planes planes, int p) {
     return planes.base + p * planes.stride;
+}
+
+QP_INLINE void prefetch_planes(qp_planes planes, int64_t count) {
+    for (int p = 0; p < planes.type.bits; p++)
+        prefetch((uintptr_t)plane_at(planes, p) + (planes.offset >> 3), count >> 3);
 }
 
 /* 64 elements, the first in the top bit. */
@@ -78,7 +83,14 @@ QP_INLINE int64_t count_ones_in(const uint8_t *plane, int64_t at, int64_t count)
     int before = __builtin_popcount(plane[at >> 3] >> (8 - (at & 7)));
     int64_t end = at + count;
     vword sums = {0};
-    for (at &= ~7; at + WORD_BITS < end; at += WORD_BITS)
+    for (at &= ~7; at + LINE_BITS < end; at += LINE_BITS) {
+        vword partial = {0};
+        prefetch((uintptr_t)plane + (at >> 3) + PREFETCH_BYTES, 1);
+        for (int part = 0; part < QP_CACHE_LINE; part += VECTOR_BYTES)
+            partial = vword_add_ones(partial, (vword)vbyte_load(plane + (at >> 3) + part));
+        sums += vword_widen_ones(partial);
+    }
+    for (; at + WORD_BITS < end; at += WORD_BITS)
         sums += vword_popcount(load_word(plane, at));
     sums += vword_popcount(load_word(plane, at) & first_of_word(end - at));
     return (int64_t)vword_sum(sums) - before;

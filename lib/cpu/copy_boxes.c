@@ -7,8 +7,7 @@ enum {
     /* Unpacking this many unwanted elements costs less than starting another span. */
     WIDEST_GAP = 64,
     /* A span is unpacked from the start of its first byte. */
-    SPAN_LEAD = 8,
-    SHORTEST_LOOP = 12
+    SPAN_LEAD = 8
 };
 
 /* Where one side of a box lies in its buffer. */
@@ -106,8 +105,11 @@ QP_INLINE void unpack_spans(qp_planes planes, const spans *all, uint8_t *buffer,
     walk w;
     walk_start(&w, all->axes, all->ndim, 0);
     do {
-        int64_t at = planes.offset + all->start + w.from;
-        for (int64_t i = -(at & 7); i < all->length; i += VECTOR_BYTES)
+        int64_t at = planes.offset + all->start + w.from, i = -(at & 7);
+        for (; bits >= FEWEST_TRANSPOSED_BITS && i + WORD_BITS <= all->length; i += WORD_BITS)
+            words_to_codes(planes.base + ((at + i) >> 3), planes.stride, bits, 0,
+                           buffer + w.to + i);
+        for (; i < all->length; i += VECTOR_BYTES)
             vbyte_store(buffer + w.to + i, vbyte_from_planes(planes.base + ((at + i) >> 3),
                                                              planes.stride, bits, 1 << (bits - 1)));
     } while (walk_on(&w));
@@ -123,46 +125,6 @@ static void store_spans(const uint8_t *buffer, const spans *all, qp_planes plane
     do
         cpu_pack_bytes(buffer + w.to, (int)all->length, qp_planes_from(planes, w.from));
     while (walk_on(&w));
-}
-
-QP_INLINE void move_line(const uint8_t *restrict from, int64_t from_pitch, uint8_t *restrict to,
-                         int64_t to_pitch, int64_t length) {
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < length; i++)
-        to[i * to_pitch] = from[i * from_pitch];
-}
-
-/* Compilers vectorise these loops where they know the steps. */
-static void move_lines(const uint8_t *from, uint8_t *to, qp_axis line, walk *w) {
-    do {
-        const uint8_t *source = from + w->from;
-        uint8_t *target = to + w->to;
-        switch (line.to == 1 && line.from < 9 ? line.from : 9) {
-        case 0: move_line(source, 0, target, 1, line.length); break;
-        case 1: move_line(source, 1, target, 1, line.length); break;
-        case 2: move_line(source, 2, target, 1, line.length); break;
-        case 3: move_line(source, 3, target, 1, line.length); break;
-        case 4: move_line(source, 4, target, 1, line.length); break;
-        case 8: move_line(source, 8, target, 1, line.length); break;
-        default: move_line(source, line.from, target, line.to, line.length);
-        }
-    } while (walk_on(w));
-}
-
-static void move_bytes(const box_plan *plan, const int64_t *extents, const uint8_t *from,
-                       uint8_t *to) {
-    int ndim = plan->job->ndim, inner = ndim - 1;
-    qp_axis axes[QP_MAX_AXES];
-    for (int i = ndim - 1; i >= 0; i--) {
-        axes[i] = (qp_axis){extents[i], plan->from.pitches[i], plan->to.pitches[i]};
-        if (extents[inner] < SHORTEST_LOOP && extents[i] > extents[inner])
-            inner = i;
-    }
-    qp_axis line = axes[inner];
-    memmove(axes + inner, axes + inner + 1, (ndim - 1 - inner) * sizeof line);
-    walk w;
-    walk_start(&w, axes, ndim - 1, 0);
-    move_lines(from, to, line, &w);
 }
 
 static void copy_box(const box_plan *plan, const walk *box) {
@@ -183,7 +145,10 @@ static void copy_box(const box_plan *plan, const walk *box) {
                    source);
         if (to.has_gaps)
             load_spans(out, &to, target);
-        move_bytes(plan, extents, source - from.start, target);
+        qp_axis axes[QP_MAX_AXES];
+        for (int i = 0; i < job->ndim; i++)
+            axes[i] = (qp_axis){extents[i], plan->from.pitches[i], plan->to.pitches[i]};
+        cpu_move_bytes(source - from.start, target, axes, job->ndim, to.has_gaps);
         store_spans(target, &to, out);
     }
 }

@@ -4,25 +4,12 @@
 
 enum { LANES_OF_64 = VECTOR_BYTES / 8, STRETCH = 1 << 15, TASK_BITS = 1 << 18 };
 
-/* Three rounds of exchanges between eight words that stay in registers. */
-QP_INLINE void exchange_eight(vword *words, int apart) {
+QP_INLINE void exchange_held(vword *words, int apart) {
     vword held[8];
 #pragma GCC unroll 8
     for (int i = 0; i < 8; i++)
         held[i] = words[i * apart];
-#pragma GCC unroll 3
-    for (int step = 1; step < 8; step *= 2) {
-        int shift = step * apart;
-        uint64_t low = UINT64_MAX / ((UINT64_C(1) << shift) + 1);
-#pragma GCC unroll 8
-        for (int i = 0; i < 8; i++) {
-            if (i & step)
-                continue;
-            vword a = held[i], b = held[i + step];
-            held[i] = (a & low) | (b << shift & ~low);
-            held[i + step] = (a >> shift & low) | (b & ~low);
-        }
-    }
+    exchange_eight(held, apart);
 #pragma GCC unroll 8
     for (int i = 0; i < 8; i++)
         words[i * apart] = held[i];
@@ -31,9 +18,9 @@ QP_INLINE void exchange_eight(vword *words, int apart) {
 /* In each 64-bit lane, bit i of word j becomes bit j of word i. */
 static void transpose_lanes(vword words[64]) {
     for (int i = 0; i < 8; i++)
-        exchange_eight(words + 8 * i, 1);
+        exchange_held(words + 8 * i, 1);
     for (int i = 0; i < 8; i++)
-        exchange_eight(words + i, 8);
+        exchange_held(words + i, 8);
 }
 
 /* Element e of a lane is its bit e ^ 7. */

@@ -6,7 +6,7 @@
 #include "core/backend.h"
 #include "core/memory.h"
 #include "core/parallel.h"
-#include "kernels/vector.h"
+#include "kernels/transpose.h"
 
 #define JOIN_NAME(name, target) qp_##name##_##target
 #define EXPAND_NAME(name, target) JOIN_NAME(name, target)
@@ -28,14 +28,17 @@
 #define cpu_copy ON_TARGET(copy)
 #define cpu_copy_transposed ON_TARGET(copy_transposed)
 #define cpu_copy_boxes ON_TARGET(copy_boxes)
+#define cpu_move_bytes ON_TARGET(move_bytes)
 #define cpu_fold ON_TARGET(fold)
 #define cpu_measure ON_TARGET(measure)
 #define cpu_tally ON_TARGET(tally)
+#define cpu_tally_bins ON_TARGET(tally_bins)
 #define cpu_gather ON_TARGET(gather)
 #define cpu_scatter ON_TARGET(scatter)
 #define cpu_select ON_TARGET(select)
 #define cpu_sort ON_TARGET(sort)
 #define cpu_sort_slices ON_TARGET(sort_slices)
+#define cpu_sort_by_counting ON_TARGET(sort_by_counting)
 #define cpu_keep_first ON_TARGET(keep_first)
 #define cpu_random ON_TARGET(random)
 #define cpu_matmul ON_TARGET(matmul)
@@ -52,7 +55,8 @@ enum {
     STREAM_TRAFFIC = 32 << 20,
     /* A tile of 64-bit elements. */
     LANE_TILE = 1024,
-    MOST_HEAP = LANE_TILE
+    MOST_HEAP = LANE_TILE,
+    MOST_COUNTED_BITS = 16
 };
 
 #define CACHE_ALIGNED __attribute__((aligned(QP_CACHE_LINE)))
@@ -82,8 +86,14 @@ qp_status cpu_measure(qp_planes codes, int64_t count, qp_bounds *out, qp_error *
 /* The other ways to copy and to sort. */
 void cpu_copy_transposed(const qp_copy_job *job, int down_axis);
 void cpu_copy_boxes(const qp_copy_job *job);
+/* It reads up to a vector past a line, and reorders the axes. */
+void cpu_move_bytes(const uint8_t *from, uint8_t *to, qp_axis *axes, int ndim, bool keeps_gaps);
 qp_status cpu_sort_slices(const qp_sort_job *job, qp_error *error);
+qp_status cpu_sort_by_counting(const qp_sort_job *job, qp_error *error);
 void cpu_keep_first(const qp_sort_job *job);
+
+/* A tally that is left in bins of 4 or 8 bytes. */
+qp_status cpu_tally_bins(const qp_tally_job *job, size_t size, void *bins, qp_error *error);
 
 /* Pack and unpack on one thread, for up to TILE elements of 1, 2, 4 or 8 bytes. */
 void cpu_pack_tile(const void *values, size_t size, int count, qp_planes out);
@@ -157,6 +167,11 @@ QP_INLINE void stream_tile(const void *tile, size_t nbytes, void *out) {
     case 4: body(__VA_ARGS__, 4); break;                                                           \
     default: body(__VA_ARGS__, 8);                                                                 \
     }
+
+/* The least of those sizes that holds some planes, or else the greatest. */
+QP_INLINE size_t lane_size(int bits) {
+    return bits <= 8 ? 1 : bits <= 16 ? 2 : bits <= 32 ? 4 : 8;
+}
 
 /* The bits of element i, for integers and floats alike. */
 typedef uint16_t __attribute__((may_alias)) any16;

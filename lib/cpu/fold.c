@@ -8,7 +8,8 @@ enum {
     ROW_OVERHEAD = 1024,
     RESULT_TILE = 1024,
     /* Fewer elements are read one by one. */
-    SHORTEST_UNPACKED = 4
+    SHORTEST_UNPACKED = 4,
+    GROUP_WORDS = 4
 };
 
 static partial sum_run(qp_planes in, int64_t count) {
@@ -33,7 +34,7 @@ static partial multiply_run(const qp_fold_job *job, qp_planes in, int64_t count)
         int length = (int)qp_min(RESULT_TILE, count - first);
         cpu_unpack_tile(qp_planes_from(in, first), length, sizeof lanes[0], lanes);
         uint64_t low = (uint64_t)product;
-        for (int i = 0; is_narrow && i < length; i++)
+        for (int i = 0; is_narrow && i < length && low; i++)
             low *= lanes[i];
         product = is_narrow ? low : product;
         for (int i = 0; !is_narrow && i < length && product; i++)
@@ -53,37 +54,61 @@ static partial best_of_few(qp_planes in, int64_t count, uint64_t flips) {
     return (partial){value_of_code(key ^ flips, in.type), __builtin_clzll(candidates)};
 }
 
-/* Most words hold nothing better than the best so far, which one comparison shows. */
-static partial best_of_many(qp_planes in, int64_t count, uint64_t flips) {
+/* The words of one plane, from the start of a byte. */
+typedef struct {
+    vword at[GROUP_WORDS];
+} word_group;
+
+#define EACH_WORD _Pragma("GCC unroll 4") for (int w = 0; w < GROUP_WORDS; w++)
+
+QP_INLINE bool group_any(word_group group) {
+    vword any = {0};
+    EACH_WORD any |= group.at[w];
+    return vword_any(any);
+}
+
+/* Most groups hold nothing better than the best so far, which one comparison shows. */
+static partial best_of_many(qp_planes in, int64_t count, uint64_t flips, bool wants_index) {
     int bits = in.type.bits;
-    vword flip[QP_MAX_BITS], lacks[QP_MAX_BITS], winners = {0};
-    for (int p = 0; p < bits; p++)
-        flip[p] = (vword){0} - (flips >> p & 1);
     uint64_t key = 0, highest = UINT64_MAX >> (64 - bits);
-    int64_t lead = in.offset & 7, winners_at = 0;
-    for (int64_t at = -lead; at < count && key != highest; at += WORD_BITS) {
-        const uint8_t *words = in.base + ((in.offset + at) >> 3);
-        vword candidates = at > 0 ? (vword){0} : ~first_of_word(lead);
-        for (int p = 0; at > 0 && p < bits; p++) {
-            vword plane = (vword)vbyte_load(words + p * in.stride) ^ flip[p];
-            candidates = (plane & candidates) | (lacks[p] & (plane | candidates));
+    int64_t lead = in.offset & 7, index = 0;
+    for (int64_t at = -lead; at < count && key != highest; at += GROUP_WORDS * WORD_BITS) {
+        const uint8_t *words[GROUP_WORDS];
+        word_group candidates;
+        EACH_WORD {
+            /* A word past the end reads the first again. */
+            int64_t first = at + w * WORD_BITS;
+            words[w] = in.base + ((in.offset + (first < count ? first : at)) >> 3);
+            candidates.at[w] = at > 0 ? (vword){0} : ~first_of_word(w ? 0 : lead);
         }
-        if (count - at < WORD_BITS)
-            candidates &= first_of_word(count - at);
-        if (!vword_any(candidates))
+        for (int p = 0; at > 0 && p < bits; p++) {
+            vword flip = (vword){0} - (flips >> p & 1), lacks = (vword){0} - (~key >> p & 1);
+            EACH_WORD {
+                vword plane = (vword)vbyte_load(words[w] + p * in.stride) ^ flip;
+                candidates.at[w] =
+                    (plane & candidates.at[w]) | (lacks & (plane | candidates.at[w]));
+            }
+        }
+        if (count - at < GROUP_WORDS * WORD_BITS) {
+            EACH_WORD candidates.at[w] &= first_of_word(qp_max(count - at - w * WORD_BITS, 0));
+        }
+        if (!group_any(candidates))
             continue;
         key = 0;
         for (int p = bits - 1; p >= 0; p--) {
-            vword ones = candidates & ((vword)vbyte_load(words + p * in.stride) ^ flip[p]);
-            bool any = vword_any(ones);
-            lacks[p] = (vword){0} - !any;
-            candidates = ones | (candidates & lacks[p]);
+            vword flip = (vword){0} - (flips >> p & 1);
+            word_group ones;
+            EACH_WORD ones.at[w] =
+                candidates.at[w] & ((vword)vbyte_load(words[w] + p * in.stride) ^ flip);
+            bool any = group_any(ones);
+            candidates = any ? ones : candidates;
             key = 2 * key + any;
         }
-        winners = candidates;
-        winners_at = at;
+        for (int w = GROUP_WORDS - 1; wants_index && w >= 0; w--)
+            if (vword_any(candidates.at[w]))
+                index = at + w * WORD_BITS + first_set(candidates.at[w]);
     }
-    return (partial){value_of_code(key ^ flips, in.type), winners_at + first_set(winners)};
+    return (partial){value_of_code(key ^ flips, in.type), index};
 }
 
 static partial reduce_run(const qp_fold_job *job, row_range run) {
@@ -93,7 +118,8 @@ static partial reduce_run(const qp_fold_job *job, row_range run) {
     if (job->reduction == QP_PRODUCT)
         return multiply_run(job, in, run.count);
     uint64_t flips = key_flips(in.type, job->reduction == QP_MIN);
-    return (run.count <= 64 ? best_of_few : best_of_many)(in, run.count, flips);
+    return run.count <= 64 ? best_of_few(in, run.count, flips)
+                           : best_of_many(in, run.count, flips, job->indices.type.bits);
 }
 
 typedef struct {

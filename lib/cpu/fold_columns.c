@@ -1,7 +1,7 @@
 /* Folds along a leading axis. A strip of columns keeps its results as planes, and takes in one row
  * after another through the circuits. */
 #include "cpu/fold.h"
-#include "cpu/words.h"
+#include "cpu/map.h"
 
 enum {
     /* A cache line of the widest row, result and index, or several of narrower ones. */
@@ -10,7 +10,8 @@ enum {
     /* In bits of all the planes. */
     COLUMN_TASK_WORK = 1 << 20,
     /* Sums go through a narrow counter, which is emptied before it can overflow. */
-    COUNTER_BITS = 4
+    COUNTER_BITS = 4,
+    ROWS_AHEAD = 4
 };
 
 typedef struct {
@@ -22,6 +23,7 @@ typedef struct {
 typedef struct {
     qp_planes results, indices, counter;
     word *staged;
+    map_loop *extreme; /* optional: the loop for a minimum or maximum without indices */
     int words;
 } strip;
 
@@ -64,6 +66,8 @@ static void take_in(const qp_fold_job *job, const strip *s, number row, int64_t 
             assign(word_at(row, w), word_at(results, w));
     } else if (job->reduction == QP_PRODUCT) {
         multiply_rows(row, results, s->words, job->clamps);
+    } else if (s->extreme) {
+        s->extreme(&(map_tile){{results, row}, results, {1, 1}, false}, s->words);
     } else if (job->reduction != QP_SUM) {
         keep_better(s, row, index, job->reduction == QP_MIN);
     } else if (!counter.bits) {
@@ -85,6 +89,8 @@ static void fold_strip(const column_plan *plan, strip *s, int64_t result_row, in
     clear(s->indices);
     for (int64_t i = 0; i < rows.count; i++) {
         int64_t at = (rows.first + i) * inner + column;
+        prefetch_planes(qp_planes_from(job->in, at + ROWS_AHEAD * inner),
+                        qp_min(width, 2 * LINE_BITS));
         take_in(job, s, aligned_words(qp_planes_from(job->in, at), s->words, s->staged), i,
                 i == rows.count - 1);
         if (job->cumulative)
@@ -112,6 +118,12 @@ static void columns_task(void *context, int64_t begin, int64_t end) {
     s.counter = planes_in(plane_at(s.indices, s.indices.type.bits), stride, counter_type(job));
     s.staged = (word *)plane_at(s.counter, s.counter.type.bits);
     clear(s.counter);
+    qp_map_job step = {job->reduction == QP_MIN ? QP_MINIMUM : QP_MAXIMUM,
+                       .inputs = {{.planes = job->in}}};
+    int bits[QP_MAX_OPERANDS];
+    if (job->reduction >= QP_MIN && !job->indices.type.bits &&
+        qp_type_equal(plan->type, job->in.type))
+        s.extreme = cpu_narrow_loop(&step, plan->type.bits, bits);
     for (int64_t i = begin; i < end; i++)
         fold_strip(plan, &s, i / plan->strips, i % plan->strips * plan->width);
 }

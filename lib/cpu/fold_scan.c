@@ -3,57 +3,84 @@
 
 enum { SCAN_TILE = 2048, SCAN_TASK_ELEMENTS = 1 << 16 };
 
-/* For results of up to 64 planes. With `bias` added, unsigned order is that of the values. */
-QP_INLINE uint64_t scan_lanes(uint64_t *lanes, int count, uint64_t so_far, uint64_t bias,
-                              qp_reduction reduction) {
+/* A tile, and where it lies in its lines. */
+typedef struct {
+    void *lanes;
+    int count;
+    int64_t length, left;
+    uint64_t so_far, fresh;
+    uint64_t bias; /* with this added, unsigned order is that of the values */
+} scan_tile;
+
+/* For results of up to 64 planes. */
+QP_INLINE void scan_lanes(scan_tile *tile, qp_reduction reduction, size_t size) {
+    scan_tile t = *tile;
+    uint64_t mask = UINT64_MAX >> (64 - 8 * size);
+    for (int i = 0; i < t.count;) {
+        t.so_far = t.left ? t.so_far : t.fresh;
+        t.left = t.left ? t.left : t.length;
+        int end = (int)qp_min(i + t.left, t.count);
+        t.left -= end - i;
+        uint64_t key = (t.so_far + t.bias) & mask;
 #pragma GCC unroll 4
-    for (int i = 0; i < count; i++) {
-        uint64_t lane = lanes[i];
-        if (reduction == QP_SUM || reduction == QP_PRODUCT)
-            so_far = reduction == QP_SUM ? so_far + lane : so_far * lane;
-        else if (reduction == QP_MIN ? lane + bias < so_far + bias : lane + bias > so_far + bias)
-            so_far = lane;
-        lanes[i] = so_far;
+        for (; i < end; i++) {
+            uint64_t lane = load_element(t.lanes, i, size), own = (lane + t.bias) & mask;
+            if (reduction == QP_SUM || reduction == QP_PRODUCT) {
+                t.so_far = reduction == QP_SUM ? t.so_far + lane : t.so_far * lane;
+            } else {
+                key = (reduction == QP_MIN ? own < key : own > key) ? own : key;
+                t.so_far = key - t.bias;
+            }
+            store_element(t.lanes, i, size, t.so_far);
+        }
     }
-    return so_far;
+    *tile = t;
 }
 
-static qp_wide scan_stretch(const qp_fold_job *job, uint64_t *low, uint64_t *high, int count,
-                            qp_wide so_far) {
-    bool is_signed = job->in.type.is_signed;
-    if (job->out.type.bits > 64) {
-        for (int i = 0; i < count; i++) {
-            partial next = {widen(low[i], is_signed), 0};
-            so_far = combine(job, (partial){so_far, 0}, next).value;
-            low[i] = (uint64_t)so_far;
-            high[i] = (uint64_t)(so_far >> 64);
-        }
-        return so_far;
+QP_INLINE void scan_sized(scan_tile *tile, qp_reduction reduction, size_t size) {
+    switch (reduction) {
+    case QP_SUM: scan_lanes(tile, QP_SUM, size); break;
+    case QP_PRODUCT: scan_lanes(tile, QP_PRODUCT, size); break;
+    case QP_MIN: scan_lanes(tile, QP_MIN, size); break;
+    default: scan_lanes(tile, QP_MAX, size);
     }
-    uint64_t start = (uint64_t)so_far, bias = (uint64_t)is_signed << 63;
-    switch (job->reduction) {
-    case QP_SUM: return scan_lanes(low, count, start, bias, QP_SUM);
-    case QP_PRODUCT: return scan_lanes(low, count, start, bias, QP_PRODUCT);
-    case QP_MIN: return scan_lanes(low, count, start, bias, QP_MIN);
-    default: return scan_lanes(low, count, start, bias, QP_MAX);
+}
+
+static qp_wide scan_wide(const qp_fold_job *job, scan_tile *tile, uint64_t *high, qp_wide so_far) {
+    uint64_t *low = tile->lanes;
+    for (int i = 0; i < tile->count; i++, tile->left--) {
+        partial before = tile->left ? (partial){so_far, 0} : identity(job);
+        tile->left = tile->left ? tile->left : tile->length;
+        so_far = combine(job, before, (partial){widen(low[i], job->in.type.is_signed), 0}).value;
+        low[i] = (uint64_t)so_far;
+        high[i] = (uint64_t)(so_far >> 64);
     }
+    return so_far;
 }
 
 /* `so_far` is the result before `begin`, unless a line starts there. */
 static void scan_range(const qp_fold_job *job, int64_t begin, int64_t end, qp_wide so_far) {
     CACHE_ALIGNED uint64_t low[SCAN_TILE], high[SCAN_TILE];
-    int64_t length = job->lines.length, left = (length - begin % length) % length;
-    qp_wide fresh = identity(job).value;
+    int64_t length = job->lines.length;
+    size_t size = lane_size(job->out.type.bits);
+    scan_tile tile = {low,
+                      0,
+                      length,
+                      (length - begin % length) % length,
+                      (uint64_t)so_far,
+                      (uint64_t)identity(job).value,
+                      (uint64_t)job->in.type.is_signed << (8 * size - 1)};
     for (int64_t first = begin; first < end; first += SCAN_TILE) {
-        int count = (int)qp_min(SCAN_TILE, end - first);
-        cpu_unpack_tile(qp_planes_from(job->in, first), count, sizeof low[0], low);
-        for (int done = 0, stretch; done < count; done += stretch, left -= stretch) {
-            so_far = left ? so_far : fresh;
-            left = left ? left : length;
-            stretch = (int)qp_min(left, count - done);
-            so_far = scan_stretch(job, low + done, high + done, stretch, so_far);
+        tile.count = (int)qp_min(SCAN_TILE, end - first);
+        qp_planes out = qp_planes_from(job->out, first);
+        cpu_unpack_tile(qp_planes_from(job->in, first), tile.count, size, low);
+        if (out.type.bits > 64) {
+            so_far = scan_wide(job, &tile, high, so_far);
+            pack_halves(low, high, tile.count, out);
+        } else {
+            WITH_CONSTANT_SIZE(size, scan_sized, &tile, job->reduction)
+            cpu_pack_tile(low, size, tile.count, out);
         }
-        pack_halves(low, high, count, qp_planes_from(job->out, first));
     }
 }
 

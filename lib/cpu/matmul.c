@@ -26,6 +26,7 @@ typedef struct {
     int rows, padded_rows;
     uint64_t weight;
     int lift;
+    int greatest;     /* of its bytes' magnitudes */
     bool is_unsigned; /* how the kernel reads its bytes */
     int32_t sums[BLOCK_COLUMNS];
 } panel;
@@ -33,58 +34,66 @@ typedef struct {
 typedef struct {
     panel a, b;
     uint64_t results[BLOCK_ROWS][BLOCK_COLUMNS];
-    CACHE_ALIGNED int32_t products[BLOCK_ROWS][BLOCK_COLUMNS];
+    CACHE_ALIGNED int32_t products[BLOCK_ROWS][BLOCK_COLUMNS + QP_CACHE_LINE / sizeof(int32_t)];
     CACHE_ALIGNED uint8_t a_bytes[BLOCK_ROWS * PANEL_PITCH], b_bytes[BLOCK_COLUMNS * PANEL_PITCH];
 } workspace;
 
-/* Lane i of the result is the total of vector i. */
-QP_INLINE vint totals_of(vint sums[LANES]) {
-#pragma GCC unroll 4
-    for (int half = LANES / 2; half; half /= 2)
-#pragma GCC unroll 8
-        for (int i = 0; i < half; i++)
-            sums[i] = (vint)vfloat_zip_low((vfloat)sums[i], (vfloat)sums[i + half]) +
-                      (vint)vfloat_zip_high((vfloat)sums[i], (vfloat)sums[i + half]);
-    return sums[0];
-}
-
-QP_INLINE vint accumulate(vint sum, const uint8_t *a, const uint8_t *b, int planes,
+QP_INLINE vint accumulate(vint partial, const uint8_t *a, const uint8_t *b, int planes,
                           kernel_kind kind) {
     if (kind == BYTE_PRODUCTS)
-        return vint_dot_bytes(sum, vbyte_load(a), vbyte_load(b));
+        return vint_add_products(partial, vbyte_load(a), vbyte_load(b));
     vbyte ones = kind == COMMON_ONES ? vbyte_load(a) & vbyte_load(b) : (vbyte){0};
     for (int p = 0; kind == DIFFERENCES && p < planes; p++)
         ones |= vbyte_load(a + p * VECTOR_BYTES) ^ vbyte_load(b + p * VECTOR_BYTES);
-    return sum + (vint)vword_popcount((vword)ones);
+    return (vint)vword_add_ones((vword)partial, (vword)ones);
 }
 
-QP_INLINE void run_kernels(workspace *space, int nbytes, int pitch, int planes, kernel_kind kind) {
+/* The bytes of a row, those between rows, and those after which partial sums are widened. */
+typedef struct {
+    int nbytes, pitch, stretch;
+} row_sizes;
+
+QP_INLINE vint run_kernel(const uint8_t *a, const uint8_t *b, row_sizes sizes, int planes,
+                          kernel_kind kind) {
+    vint sums[LANES];
+    int64_t at = 0, pitch = sizes.pitch;
+    do {
+        vint partial[LANES] = {0};
+        bool is_first = at == 0;
+        for (int64_t end = qp_min(at + sizes.stretch, sizes.nbytes); at < end;
+             at += planes * VECTOR_BYTES)
+#pragma GCC unroll 16
+            for (int i = 0; i < LANES; i++)
+                partial[i] = accumulate(partial[i], a + i / KERNEL_COLUMNS * pitch + at,
+                                        b + i % KERNEL_COLUMNS * pitch + at, planes, kind);
+#pragma GCC unroll 16
+        for (int i = 0; i < LANES; i++)
+            sums[i] = (is_first ? (vint){0} : sums[i]) +
+                      (kind == BYTE_PRODUCTS ? vint_widen_products(partial[i])
+                                             : (vint)vword_widen_ones((vword)partial[i]));
+    } while (at < sizes.nbytes);
+    return vint_totals(sums);
+}
+
+QP_INLINE void run_kernels(workspace *space, row_sizes sizes, int planes, kernel_kind kind) {
     for (int column = 0; column < space->b.padded_rows; column += KERNEL_COLUMNS)
         for (int row = 0; row < space->a.padded_rows; row += KERNEL_ROWS) {
-            const uint8_t *a = space->a.bytes + row * pitch, *b = space->b.bytes + column * pitch;
-            vint sums[LANES] = {0};
-            for (int at = 0; at < nbytes; at += planes * VECTOR_BYTES)
-#pragma GCC unroll 16
-                for (int i = 0; i < LANES; i++)
-                    sums[i] = accumulate(sums[i], a + i / KERNEL_COLUMNS * pitch + at,
-                                         b + i % KERNEL_COLUMNS * pitch + at, planes, kind);
-            vint totals = totals_of(sums);
-#pragma GCC unroll 4
-            for (int i = 0; i < KERNEL_ROWS; i++)
-                memcpy(&space->products[row + i][column], (int32_t *)&totals + i * KERNEL_COLUMNS,
-                       KERNEL_COLUMNS * sizeof(int32_t));
+            vint totals = run_kernel(space->a.bytes + row * sizes.pitch,
+                                     space->b.bytes + column * sizes.pitch, sizes, planes, kind);
+            vbyte_store_parts((uint8_t *)&space->products[row][column], sizeof space->products[0],
+                              (vbyte)totals);
         }
 }
 
-static void multiply_panels(workspace *space, int nbytes, int pitch, int planes, kernel_kind kind) {
+static void multiply_panels(workspace *space, row_sizes sizes, int planes, kernel_kind kind) {
     if (kind == BYTE_PRODUCTS)
-        run_kernels(space, nbytes, pitch, 1, BYTE_PRODUCTS);
+        run_kernels(space, sizes, 1, BYTE_PRODUCTS);
     else if (kind == COMMON_ONES)
-        run_kernels(space, nbytes, pitch, 1, COMMON_ONES);
+        run_kernels(space, sizes, 1, COMMON_ONES);
     else if (planes == 1)
-        run_kernels(space, nbytes, pitch, 1, DIFFERENCES);
+        run_kernels(space, sizes, 1, DIFFERENCES);
     else
-        run_kernels(space, nbytes, pitch, planes, DIFFERENCES);
+        run_kernels(space, sizes, planes, DIFFERENCES);
 }
 
 typedef struct {
@@ -111,12 +120,21 @@ static void fill_with_bits(const matmul_plan *plan, panel *out, qp_planes limb, 
 static void fill_with_bytes(const matmul_plan *plan, panel *out, qp_planes limb, int length,
                             bool needs_sums) {
     int padded = (int)qp_round_up(length, VECTOR_BYTES);
+    vbyte in_row = (vbyte)first_of_word(8 * (length + VECTOR_BYTES - padded));
+    /* Whole rows that end inside a word are unpacked several at a time. */
+    CACHE_ALIGNED uint8_t several[2 * TILE + VECTOR_BYTES];
+    int together = length == plan->job->k && length % WORD_BITS ? 2 * TILE / length : 1, ahead = 0;
     for (int row = 0; row < out->rows; row++, limb.offset += plan->job->k) {
         uint8_t *bytes = out->bytes + row * plan->pitch, lift = out->lift;
-        vbyte_store(bytes + padded - VECTOR_BYTES, (vbyte){0} - lift);
-        cpu_unpack_bytes(limb, length, bytes);
-        for (int at = 0; lift && at < padded; at += VECTOR_BYTES)
-            vbyte_store(bytes + at, vbyte_load(bytes + at) + lift);
+        ahead = ahead + length < together * length && row ? ahead + length : 0;
+        if (!ahead)
+            cpu_unpack_bytes(limb, qp_min(together, out->rows - row) * length,
+                             together > 1 ? several : bytes);
+        const uint8_t *codes = together > 1 ? several + ahead : bytes;
+        int last = padded - VECTOR_BYTES;
+        for (int at = 0; (lift || together > 1) && at < last; at += VECTOR_BYTES)
+            vbyte_store(bytes + at, vbyte_load(codes + at) + lift);
+        vbyte_store(bytes + last, (vbyte_load(codes + last) + lift) & in_row);
         vint sums = {0};
         vbyte ones = (vbyte){0} + 1;
         for (int at = 0; needs_sums && at < padded; at += VECTOR_BYTES)
@@ -147,6 +165,7 @@ static void fill(const matmul_plan *plan, panel *out, qp_planes limb, int lowest
     }
     if (is_lifted(limb.type, out->is_unsigned))
         out->lift = out->is_unsigned ? 1 << (limb.type.bits - 1) : -128;
+    out->greatest = (int)qp_min((1 << limb.type.bits) - 1, out->is_unsigned ? UINT8_MAX : 128);
     qp_code_type other = out->is_unsigned ? plan->job->b.type : plan->job->a.type;
     fill_with_bytes(plan, out, limb, length, is_lifted(other, !out->is_unsigned));
 }
@@ -173,6 +192,13 @@ static void start_panel(panel *p, int64_t rows, int unit, int pitch) {
     memset(p->bytes + rows * pitch, 0, (p->padded_rows - rows) * pitch);
 }
 
+static int stretch_of(const matmul_plan *plan, const workspace *space) {
+    int steps = plan->kind == BYTE_PRODUCTS
+                    ? MOST_PARTIAL_PRODUCT / (2 * space->a.greatest * space->b.greatest)
+                    : MOST_ONES_STEPS;
+    return (int)qp_min(steps, PANEL_BYTES) * plan->planes * VECTOR_BYTES;
+}
+
 static void sum_block(const matmul_plan *plan, workspace *space, qp_planes a, qp_planes b,
                       size_t size) {
     const qp_matmul_job *job = plan->job;
@@ -186,7 +212,8 @@ static void sum_block(const matmul_plan *plan, workspace *space, qp_planes a, qp
             for (int j = 0; j < b.type.bits && i + j < job->out.type.bits; j += plan->b_limb) {
                 fill(plan, &space->b, limb_of(qp_planes_from(b, first), j, plan->b_limb), j,
                      length);
-                multiply_panels(space, nbytes, plan->pitch, plan->planes, plan->kind);
+                row_sizes sizes = {nbytes, plan->pitch, stretch_of(plan, space)};
+                multiply_panels(space, sizes, plan->planes, plan->kind);
                 if (size == 4)
                     add_products(space, length, first + i + j == 0, 4);
                 else
@@ -231,8 +258,9 @@ static qp_status matmul_task(void *context, int64_t begin, int64_t end, qp_error
 
 qp_status cpu_matmul(const qp_matmul_job *job, qp_error *error) {
     int bits = job->a.type.bits;
-    matmul_plan plan = {job, BYTE_PRODUCTS, DOT_UNSIGNED_BITS,
-                        8,   .planes = 1,   .chunk = PANEL_BYTES};
+    /* Narrow limbs let partial sums run for longer. */
+    int a_limb = (int)qp_divide_up(bits, qp_divide_up(bits, DOT_UNSIGNED_BITS));
+    matmul_plan plan = {job, BYTE_PRODUCTS, a_limb, 8, .planes = 1, .chunk = PANEL_BYTES};
     if (job->hamming)
         plan = (matmul_plan){job, DIFFERENCES, bits, bits, .planes = bits};
     else if (bits * job->b.type.bits <= MOST_PLANE_PAIRS)

@@ -4,8 +4,12 @@
 /* Whole bytes, at least a vector's worth. The last vector overlaps the one before it. */
 QP_INLINE void pack_vectors(const uint8_t *codes, int count, uint8_t *planes, int64_t stride,
                             int bits) {
-    size_t last = count - VECTOR_BYTES;
-    for (size_t at = 0; at < last; at += VECTOR_BYTES)
+    size_t last = count - VECTOR_BYTES, at = 0;
+    for (; bits >= FEWEST_TRANSPOSED_BITS && at + WORD_BITS <= (size_t)count; at += WORD_BITS)
+        codes_to_words(codes + at, bits, planes + at / 8, stride);
+    if (at == (size_t)count)
+        return;
+    for (; at < last; at += VECTOR_BYTES)
         vbyte_to_planes(vbyte_load(codes + at), bits, planes + at / 8, stride);
     vbyte_to_planes(vbyte_load(codes + last), bits, planes + last / 8, stride);
 }

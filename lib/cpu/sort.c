@@ -6,7 +6,9 @@ enum {
     SORT_BLOCK = 1 << 14,
     MOST_DIGIT_BITS = 16,
     /* A heap beats a sort for up to one element in this many. */
-    DENSEST_HEAP = 16
+    DENSEST_HEAP = 16,
+    /* Equal codes must make runs this long, on average, to be written as fills. */
+    SHORTEST_FILL = 128
 };
 
 typedef struct {
@@ -160,6 +162,8 @@ qp_status cpu_sort(const qp_sort_job *job, qp_error *error) {
         return QP_OK;
     }
     int bits = job->in.type.bits;
+    if (!job->indices.type.bits && bits <= MOST_COUNTED_BITS && length >> bits >= SHORTEST_FILL)
+        return cpu_sort_by_counting(job, error);
     int widest = (int)qp_min(qp_max(qp_bit_length(length) + 1, 4), MOST_DIGIT_BITS);
     sort_plan plan = {job, 0, (int)qp_divide_up(bits, widest), length <= UINT32_MAX ? 4 : 8};
     plan.digit_bits = (int)qp_divide_up(bits, plan.digits);

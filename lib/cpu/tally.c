@@ -1,49 +1,56 @@
 /* Folds values into bins by key. Each thread has a table of its own, and they are merged last. */
 #include "cpu/words.h"
 
-enum { TALLY_TASK_ELEMENTS = 1 << 17, COUNT_TASK_ELEMENTS = 1 << 19, TERM_WORDS = 16 };
+enum {
+    TALLY_TASK_ELEMENTS = 1 << 17,
+    COUNT_TASK_ELEMENTS = 1 << 19,
+    TERM_WORDS = 16,
+    LOW_BITS = 3
+};
+_Static_assert((int)TERM_WORDS <= MOST_ONES_STEPS, "a partial count would overflow");
 
 typedef struct {
     const qp_tally_job *job;
     size_t size; /* of a bin */
     int64_t share;
-    char *tables;
+    char *first_table, *other_tables;
 } tally_plan;
 
-/* Term t of a word marks the elements whose planes spell t. */
+/* Term t of a word marks the elements that have all the planes in t set. */
 QP_INLINE void spell_terms(number n, word valid, word *terms, int bits) {
     terms[0] = valid;
 #pragma GCC unroll 4
     for (int p = 0; p < bits; p++) {
         word plane = get(n, p);
 #pragma GCC unroll 8
-        for (int t = 0; t < 1 << p; t++) {
+        for (int t = 0; t < 1 << p; t++)
             terms[t + (1 << p)] = terms[t] & plane;
-            terms[t] &= ~plane;
-        }
     }
 }
 
-/* The counts of a code's low planes stay in registers, for one value of its high planes. */
+/* The counts for a code's low planes stay in registers, for one term of its high planes. */
 QP_INLINE void count_words(number keys, int64_t count, word *counts, int low_bits) {
     number high = {keys.base + low_bits * keys.stride, keys.stride, keys.bits - low_bits, false};
     int words = (int)qp_divide_up(count, WORD_BITS);
-    word high_terms[TERM_WORDS][16];
+    word high_terms[TERM_WORDS][1 << (8 - LOW_BITS)];
     for (int w = 0; w < words; w++) {
         int64_t left = count - w * WORD_BITS;
         spell_terms(word_at(high, w), left < WORD_BITS ? first_of_word(left) : ALL_BITS,
                     high_terms[w], high.bits);
     }
     for (int h = 0; h < 1 << high.bits; h++, counts += 1 << low_bits) {
-        word sums[16], terms[16];
-        memcpy(sums, counts, sizeof(word) << low_bits);
+        word partial[1 << LOW_BITS] = {0}, terms[1 << LOW_BITS];
         for (int w = 0; w < words; w++) {
             spell_terms(word_at(keys, w), high_terms[w][h], terms, low_bits);
-#pragma GCC unroll 16
-            for (int t = 0; t < 1 << low_bits; t++)
-                sums[t] += vword_popcount(terms[t]);
+            if (h)
+                partial[0] = vword_add_ones(partial[0], terms[0]);
+#pragma GCC unroll 8
+            for (int t = 1; t < 1 << low_bits; t++)
+                partial[t] = vword_add_ones(partial[t], terms[t]);
         }
-        memcpy(counts, sums, sizeof(word) << low_bits);
+#pragma GCC unroll 8
+        for (int t = 0; t < 1 << low_bits; t++)
+            counts[t] += vword_widen_ones(partial[t]);
     }
 }
 
@@ -54,17 +61,24 @@ static void count_in_planes(const tally_plan *plan, int64_t begin, int64_t end, 
     memset(counts, 0, sizeof(word) << bits);
     for (int64_t first = begin; first < end; first += TERM_WORDS * WORD_BITS) {
         int64_t count = qp_min(TERM_WORDS * WORD_BITS, end - first);
+        prefetch_planes(qp_planes_from(keys, first + 2 * TERM_WORDS * WORD_BITS), count);
         number words =
             aligned_words(qp_planes_from(keys, first), (int)qp_divide_up(count, WORD_BITS), staged);
         switch (bits) {
         case 1: count_words(words, count, counts, 1); break;
         case 2: count_words(words, count, counts, 2); break;
-        case 3: count_words(words, count, counts, 3); break;
-        default: count_words(words, count, counts, 4);
+        default: count_words(words, count, counts, LOW_BITS);
         }
     }
+    /* Taking out the codes that have a further plane set leaves those that equal the term. */
+    uint64_t totals[1 << POPCOUNT_HISTOGRAM_BITS] = {end - begin};
+    for (int t = 1; t < 1 << bits; t++)
+        totals[t] = vword_sum(counts[t]);
+    for (int plane = 1; plane < 1 << bits; plane *= 2)
+        for (int t = 0; t < 1 << bits; t++)
+            totals[t] -= t & plane ? 0 : totals[t | plane];
     for (int64_t bin = 0; bin < qp_min(plan->job->bins, 1 << bits); bin++)
-        store_element(table, bin, plan->size, vword_sum(counts[bin ^ key_flips(keys.type, false)]));
+        store_element(table, bin, plan->size, totals[bin ^ key_flips(keys.type, false)]);
 }
 
 QP_INLINE int64_t load_bin(const void *table, int64_t bin, size_t size) {
@@ -81,22 +95,25 @@ QP_INLINE void fold_into(void *table, int64_t bin, size_t size, int64_t value,
                                         : qp_max(old, value));
 }
 
-QP_INLINE void tally_lanes(const qp_tally_job *job, const uint64_t *keys, const int64_t *values,
-                           int count, void *table, size_t size) {
-    uint64_t lift = key_flips(job->keys.type, false);
+QP_INLINE void tally_lanes(const qp_tally_job *job, const void *keys, const void *values, int count,
+                           void *table, size_t size, size_t key_size) {
+    uint64_t flips = key_flips(job->keys.type, false);
     qp_reduction reduction = job->reduction;
     if (!job->values.type.bits)
+#pragma GCC unroll 4
         for (int i = 0; i < count; i++)
-            fold_into(table, (int64_t)(keys[i] + lift), size, 1, QP_SUM);
+            fold_into(table, (int64_t)(load_element(keys, i, key_size) ^ flips), size, 1, QP_SUM);
     else
         for (int i = 0; i < count; i++)
-            fold_into(table, (int64_t)(keys[i] + lift), size, values[i], reduction);
+            fold_into(table, (int64_t)(load_element(keys, i, key_size) ^ flips), size,
+                      load_bin(values, i, size), reduction);
 }
 
 static void tally_task(void *context, int64_t begin, int64_t end) {
     const tally_plan *plan = context;
     const qp_tally_job *job = plan->job;
-    void *table = plan->tables + begin / plan->share * job->bins * plan->size;
+    void *table = begin ? plan->other_tables + (begin / plan->share - 1) * job->bins * plan->size
+                        : plan->first_table;
     if (job->initial == 0)
         memset(table, 0, job->bins * plan->size);
     for (int64_t bin = 0; job->initial && bin < job->bins; bin++)
@@ -105,34 +122,46 @@ static void tally_task(void *context, int64_t begin, int64_t end) {
         count_in_planes(plan, begin, end, table);
         return;
     }
-    CACHE_ALIGNED uint64_t keys[LANE_TILE];
-    CACHE_ALIGNED int64_t values[LANE_TILE];
+    CACHE_ALIGNED uint64_t keys[LANE_TILE], values[LANE_TILE];
+    qp_planes codes = job->keys;
+    codes.type.is_signed = false;
+    size_t key_size = lane_size(codes.type.bits);
     for (int64_t first = begin; first < end; first += LANE_TILE) {
         int count = (int)qp_min(LANE_TILE, end - first);
-        cpu_unpack_tile(qp_planes_from(job->keys, first), count, sizeof keys[0], keys);
+        cpu_unpack_tile(qp_planes_from(codes, first), count, key_size, keys);
         if (job->values.type.bits)
-            cpu_unpack_tile(qp_planes_from(job->values, first), count, sizeof values[0], values);
-        if (plan->size == 4)
-            tally_lanes(job, keys, values, count, table, 4);
-        else
-            tally_lanes(job, keys, values, count, table, 8);
+            cpu_unpack_tile(qp_planes_from(job->values, first), count, plan->size, values);
+        if (plan->size == 4) {
+            WITH_CONSTANT_SIZE(key_size, tally_lanes, job, keys, values, count, table, 4)
+        } else {
+            WITH_CONSTANT_SIZE(key_size, tally_lanes, job, keys, values, count, table, 8)
+        }
     }
 }
 
-qp_status cpu_tally(const qp_tally_job *job, qp_error *error) {
+qp_status cpu_tally_bins(const qp_tally_job *job, size_t size, void *bins, qp_error *error) {
     int64_t least = job->keys.type.bits <= 4 ? COUNT_TASK_ELEMENTS : TALLY_TASK_ELEMENTS;
     int64_t tables = qp_min(qp_thread_count(), job->count / qp_max(least, 2 * job->bins));
-    tally_plan plan = {job, job->out.type.bits < 32 ? 4 : 8,
-                       qp_round_up(qp_divide_up(job->count, qp_max(tables, 1)), TILE), NULL};
-    tables = qp_divide_up(job->count, plan.share);
-    QP_SCOPED(qp_drop_memory) char *memory = qp_allocate(tables * job->bins * plan.size);
-    if (!(plan.tables = memory))
+    tally_plan plan = {job, size, qp_round_up(qp_divide_up(job->count, qp_max(tables, 1)), TILE),
+                       bins, NULL};
+    int64_t others = qp_divide_up(job->count, plan.share) - 1;
+    QP_SCOPED(qp_drop_memory) char *memory = others ? qp_allocate(others * job->bins * size) : NULL;
+    if (others && !memory)
         return QP_FAIL_MEMORY(error);
+    plan.other_tables = memory;
     qp_parallel_for(job->count, plan.share, tally_task, &plan);
-    for (int64_t t = 1; t < tables; t++)
+    for (int64_t t = 0; t < others; t++)
         for (int64_t bin = 0; bin < job->bins; bin++)
-            fold_into(memory, bin, plan.size, load_bin(memory, t * job->bins + bin, plan.size),
-                      job->reduction);
-    cpu_pack(memory, plan.size == 4 ? QP_INT32 : QP_INT64, job->bins, job->out);
+            fold_into(bins, bin, size, load_bin(memory, t * job->bins + bin, size), job->reduction);
+    return QP_OK;
+}
+
+qp_status cpu_tally(const qp_tally_job *job, qp_error *error) {
+    size_t size = job->out.type.bits < 32 ? 4 : 8;
+    QP_SCOPED(qp_drop_memory) void *bins = qp_allocate(job->bins * size);
+    if (!bins)
+        return QP_FAIL_MEMORY(error);
+    QP_TRY(cpu_tally_bins(job, size, bins, error));
+    cpu_pack(bins, size == 4 ? QP_INT32 : QP_INT64, job->bins, job->out);
     return QP_OK;
 }

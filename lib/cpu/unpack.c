@@ -1,5 +1,5 @@
 /* Planes to integers. */
-#include "cpu/cpu.h"
+#include "cpu/bit_runs.h"
 
 QP_INLINE uint8_t top_weight(qp_code_type type) {
     return (type.is_signed ? 0xff : 1) << (type.bits - 1);
@@ -8,8 +8,13 @@ QP_INLINE uint8_t top_weight(qp_code_type type) {
 /* Whole bytes, at least a vector's worth. The last vector overlaps the one before it. */
 QP_INLINE void unpack_vectors(const uint8_t *planes, int64_t stride, uint8_t top, int64_t count,
                               uint8_t *out, int bits) {
-    int64_t last = count - VECTOR_BYTES;
-    for (uint64_t at = 0; at < (uint64_t)last; at += VECTOR_BYTES)
+    uint64_t last = count - VECTOR_BYTES, at = 0;
+    uint8_t sign = top == 1 << (bits - 1) ? 0 : 1 << (bits - 1);
+    for (; bits >= FEWEST_TRANSPOSED_BITS && at + WORD_BITS <= (uint64_t)count; at += WORD_BITS)
+        words_to_codes(planes + at / 8, stride, bits, sign, out + at);
+    if (at == (uint64_t)count)
+        return;
+    for (; at < last; at += VECTOR_BYTES)
         vbyte_store(out + at, vbyte_from_planes(planes + at / 8, stride, bits, top));
     vbyte_store(out + last, vbyte_from_planes(planes + last / 8, stride, bits, top));
 }

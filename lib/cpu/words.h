@@ -35,9 +35,12 @@ QP_INLINE number word_at(number n, int64_t index) {
 QP_INLINE number aligned_words(qp_planes planes, int words, word *buffer) {
     if (!(planes.offset & 7))
         return number_of(planes);
+    number from = number_of(planes);
     for (int p = 0; p < planes.type.bits; p++)
+#pragma GCC unroll 2
         for (int w = 0; w < words; w++)
-            buffer[p * words + w] = load_word(plane_at(planes, p), planes.offset + w * WORD_BITS);
+            buffer[p * words + w] =
+                load_word(word_at(from, w).base + p * from.stride, planes.offset & 7);
     return number_of(planes_in(buffer, words * VECTOR_BYTES, planes.type));
 }
 

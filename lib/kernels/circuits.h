@@ -96,9 +96,11 @@ QP_INLINE void add_where(number a, number b, word flip, word mask, number r) {
 
 QP_INLINE word is_less(number a, number b) {
     word a_sign = sign_of(a), b_sign = sign_of(b), borrow = NO_BITS;
-    for (int p = 0; p < qp_max(a.bits, b.bits); p++)
-        borrow = majority(~extended(a, a_sign, p), extended(b, b_sign, p), borrow);
-    return majority(a_sign, ~b_sign, borrow);
+    for (int p = 0; p < qp_max(a.bits, b.bits); p++) {
+        word y = extended(b, b_sign, p);
+        borrow = choose(extended(a, a_sign, p) ^ y, y, borrow);
+    }
+    return choose(a_sign ^ b_sign, a_sign, borrow);
 }
 
 QP_INLINE word differs(number a, number b) {
@@ -309,10 +311,11 @@ QP_INLINE void run_circuit(qp_operation operation, number a, number b, number c,
 #define QP_FOR_EACH_CIRCUIT(X)                                                                     \
     X(QP_CAST)                                                                                     \
     X(QP_NEGATE)                                                                                   \
-    X(QP_ABS) X(QP_SIGN) X(QP_NOT) X(QP_POPCOUNT) X(QP_ADD) X(QP_SUBTRACT) X(QP_MULTIPLY)          \
-        X(QP_DIVIDE) X(QP_FLOOR_DIVIDE) X(QP_FMOD) X(QP_REMAINDER) X(QP_POWER) X(QP_MINIMUM)       \
-            X(QP_MAXIMUM) X(QP_AND) X(QP_OR) X(QP_XOR) X(QP_SHIFT_LEFT) X(QP_SHIFT_RIGHT)          \
-                X(QP_EQUAL) X(QP_NOT_EQUAL) X(QP_LESS) X(QP_LESS_EQUAL) X(QP_GREATER)              \
-                    X(QP_GREATER_EQUAL) X(QP_CLAMP) X(QP_WHERE)
+    X(QP_ABS)                                                                                      \
+    X(QP_SIGN) X(QP_NOT) X(QP_POPCOUNT) X(QP_ADD) X(QP_SUBTRACT) X(QP_MULTIPLY) X(QP_DIVIDE)       \
+        X(QP_FLOOR_DIVIDE) X(QP_FMOD) X(QP_REMAINDER) X(QP_POWER) X(QP_MINIMUM) X(QP_MAXIMUM)      \
+            X(QP_AND) X(QP_OR) X(QP_XOR) X(QP_SHIFT_LEFT) X(QP_SHIFT_RIGHT) X(QP_EQUAL)            \
+                X(QP_NOT_EQUAL) X(QP_LESS) X(QP_LESS_EQUAL) X(QP_GREATER) X(QP_GREATER_EQUAL)      \
+                    X(QP_CLAMP) X(QP_WHERE)
 
 #endif

@@ -13,7 +13,7 @@
 #define VECTOR_BYTES 16
 #endif
 
-enum { LANES = VECTOR_BYTES / 4 };
+enum { LANES = VECTOR_BYTES / 4, PART_BYTES = 16 };
 
 typedef uint8_t vbyte __attribute__((vector_size(VECTOR_BYTES)));
 typedef int16_t vshort __attribute__((vector_size(VECTOR_BYTES)));
@@ -64,9 +64,15 @@ QP_INLINE bool vint_any(vint values) {
  *   vbyte_stream, _fence      aligned stores that bypass the cache, and their completion
  *   vbyte_reverse             the bytes in the opposite order
  *   vword_any                 whether any bit is set
- *   vword_popcount            the ones in each lane
- *   vint_dot_bytes            adds four products to each lane: signed bytes, by unsigned ones of
- *                             up to DOT_UNSIGNED_BITS bits
+ *   vbyte_zip_low, _high      as for floats, but within each part of PART_BYTES
+ *   vbyte_load_parts, _store_parts   with the parts `pitch` bytes apart
+ *   vword_add_ones            adds the count of set bits to a partial sum, up to MOST_ONES_STEPS
+ * times vword_widen_ones          turns that into a sum in each lane vint_add_products         adds
+ * products of unsigned and signed bytes to a partial sum, each part of which takes two at a time
+ * and may reach MOST_PARTIAL_PRODUCT vint_widen_products       turns that into a sum in each lane
+ *   vint_totals               lane i is the total of vector i; optional
+ *   DOT_UNSIGNED_BITS         the widest unsigned bytes for those
+ *   FEWEST_TRANSPOSED_BITS    the narrowest codes that transpose.h packs and unpacks faster
  *   POPCOUNT_HISTOGRAM_BITS   the widest codes that are counted faster in planes than in bytes */
 #if VECTOR_BYTES == 64
 #include "kernels/vector_avx512.h"
@@ -88,6 +94,26 @@ QP_INLINE void vbyte_store_first(void *to, vbyte value, int count) {
     memcpy(to, &value, count);
 }
 #endif
+
+#ifndef VECTOR_HAS_TOTALS
+QP_INLINE vint vint_totals(vint sums[LANES]) {
+#pragma GCC unroll 4
+    for (int half = LANES / 2; half; half /= 2)
+#pragma GCC unroll 8
+        for (int i = 0; i < half; i++)
+            sums[i] = (vint)vfloat_zip_low((vfloat)sums[i], (vfloat)sums[i + half]) +
+                      (vint)vfloat_zip_high((vfloat)sums[i], (vfloat)sums[i + half]);
+    return sums[0];
+}
+#endif
+
+QP_INLINE vword vword_popcount(vword value) {
+    return vword_widen_ones(vword_add_ones((vword){0}, value));
+}
+
+QP_INLINE vint vint_dot_bytes(vint sum, vbyte unsigned_bytes, vbyte signed_bytes) {
+    return sum + vint_widen_products(vint_add_products((vint){0}, unsigned_bytes, signed_bytes));
+}
 
 QP_INLINE uint64_t vword_sum(vword values) {
     uint64_t sum = 0;

@@ -2,9 +2,16 @@
 #include <immintrin.h>
 
 #define VECTOR_HAS_FLOAT16
+#define VECTOR_HAS_TOTALS
 
-/* The sum of two products must fit 16 bits. */
-enum { DOT_UNSIGNED_BITS = 7, POPCOUNT_HISTOGRAM_BITS = 6 };
+/* Partial counts are bytes, and partial products have 16 bits. */
+enum {
+    MOST_ONES_STEPS = 31,
+    MOST_PARTIAL_PRODUCT = INT16_MAX,
+    DOT_UNSIGNED_BITS = 7,
+    FEWEST_TRANSPOSED_BITS = 3,
+    POPCOUNT_HISTOGRAM_BITS = 6
+};
 
 QP_INLINE vfloat vfloat_min(vfloat a, vfloat b) {
     return _mm256_min_ps(a, b);
@@ -98,15 +105,53 @@ QP_INLINE bool vword_any(vword value) {
     return !_mm256_testz_si256((__m256i)value, (__m256i)value);
 }
 
-QP_INLINE vword vword_popcount(vword value) {
-    __m256i ones =
-        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
-    __m256i low = _mm256_shuffle_epi8(ones, (__m256i)((vbyte)value & 15));
-    __m256i high = _mm256_shuffle_epi8(ones, (__m256i)((vbyte)(value >> 4) & 15));
-    return (vword)_mm256_sad_epu8(_mm256_add_epi8(low, high), _mm256_setzero_si256());
+QP_INLINE vbyte vbyte_zip_low(vbyte a, vbyte b) {
+    return (vbyte)_mm256_unpacklo_epi8((__m256i)a, (__m256i)b);
 }
 
-QP_INLINE vint vint_dot_bytes(vint sum, vbyte unsigned_bytes, vbyte signed_bytes) {
+QP_INLINE vbyte vbyte_zip_high(vbyte a, vbyte b) {
+    return (vbyte)_mm256_unpackhi_epi8((__m256i)a, (__m256i)b);
+}
+
+QP_INLINE vbyte vbyte_load_parts(const uint8_t *from, int64_t pitch) {
+    return (vbyte)_mm256_loadu2_m128i((const void *)(from + pitch), (const void *)from);
+}
+
+QP_INLINE void vbyte_store_parts(uint8_t *to, int64_t pitch, vbyte value) {
+    _mm256_storeu2_m128i((void *)(to + pitch), (void *)to, (__m256i)value);
+}
+
+QP_INLINE vword vword_add_ones(vword partial, vword value) {
+    __m256i ones =
+        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
+    vword low = (vword)_mm256_shuffle_epi8(ones, (__m256i)((vbyte)value & 15));
+    vword high = (vword)_mm256_shuffle_epi8(ones, (__m256i)((vbyte)(value >> 4) & 15));
+    return partial + low + high;
+}
+
+QP_INLINE vword vword_widen_ones(vword partial) {
+    return (vword)_mm256_sad_epu8((__m256i)partial, _mm256_setzero_si256());
+}
+
+QP_INLINE vint vint_add_products(vint partial, vbyte unsigned_bytes, vbyte signed_bytes) {
     __m256i pairs = _mm256_maddubs_epi16((__m256i)unsigned_bytes, (__m256i)signed_bytes);
-    return sum + (vint)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+    return (vint)_mm256_add_epi16((__m256i)partial, pairs);
+}
+
+QP_INLINE vint vint_widen_products(vint partial) {
+    return vshort_dot_pairs((vshort)partial, (vshort){0} + 1);
+}
+
+QP_INLINE vint add_neighbours(vint a, vint b) {
+    return (vint)_mm256_shuffle_ps((vfloat)a, (vfloat)b, 0x88) +
+           (vint)_mm256_shuffle_ps((vfloat)a, (vfloat)b, 0xdd);
+}
+
+QP_INLINE vint vint_totals(vint sums[LANES]) {
+    __m256i low =
+        (__m256i)add_neighbours(add_neighbours(sums[0], sums[1]), add_neighbours(sums[2], sums[3]));
+    __m256i high =
+        (__m256i)add_neighbours(add_neighbours(sums[4], sums[5]), add_neighbours(sums[6], sums[7]));
+    return (vint)_mm256_blend_epi32(low, high, 0xf0) +
+           (vint)_mm256_permute2x128_si256(low, high, 0x21);
 }

@@ -4,7 +4,13 @@
 #define VECTOR_HAS_FLOAT16
 #define VECTOR_HAS_MASKS
 
-enum { DOT_UNSIGNED_BITS = 8, POPCOUNT_HISTOGRAM_BITS = 8 };
+enum {
+    MOST_ONES_STEPS = INT16_MAX,
+    MOST_PARTIAL_PRODUCT = INT32_MAX,
+    DOT_UNSIGNED_BITS = 8,
+    FEWEST_TRANSPOSED_BITS = 9,
+    POPCOUNT_HISTOGRAM_BITS = 8
+};
 
 QP_INLINE vfloat vfloat_min(vfloat a, vfloat b) {
     return _mm512_min_ps(a, b);
@@ -108,10 +114,41 @@ QP_INLINE bool vword_any(vword value) {
     return _mm512_test_epi32_mask((__m512i)value, (__m512i)value) != 0;
 }
 
-QP_INLINE vword vword_popcount(vword value) {
-    return (vword)_mm512_popcnt_epi64((__m512i)value);
+QP_INLINE vbyte vbyte_zip_low(vbyte a, vbyte b) {
+    return (vbyte)_mm512_unpacklo_epi8((__m512i)a, (__m512i)b);
 }
 
-QP_INLINE vint vint_dot_bytes(vint sum, vbyte unsigned_bytes, vbyte signed_bytes) {
-    return (vint)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)unsigned_bytes, (__m512i)signed_bytes);
+QP_INLINE vbyte vbyte_zip_high(vbyte a, vbyte b) {
+    return (vbyte)_mm512_unpackhi_epi8((__m512i)a, (__m512i)b);
+}
+
+QP_INLINE vbyte vbyte_load_parts(const uint8_t *from, int64_t pitch) {
+    __m512i value = _mm512_castsi128_si512(_mm_loadu_si128((const void *)from));
+    value = _mm512_inserti32x4(value, _mm_loadu_si128((const void *)(from + pitch)), 1);
+    value = _mm512_inserti32x4(value, _mm_loadu_si128((const void *)(from + 2 * pitch)), 2);
+    return (vbyte)_mm512_inserti32x4(value, _mm_loadu_si128((const void *)(from + 3 * pitch)), 3);
+}
+
+QP_INLINE void vbyte_store_parts(uint8_t *to, int64_t pitch, vbyte value) {
+    _mm_storeu_si128((void *)to, _mm512_castsi512_si128((__m512i)value));
+    _mm_storeu_si128((void *)(to + pitch), _mm512_extracti32x4_epi32((__m512i)value, 1));
+    _mm_storeu_si128((void *)(to + 2 * pitch), _mm512_extracti32x4_epi32((__m512i)value, 2));
+    _mm_storeu_si128((void *)(to + 3 * pitch), _mm512_extracti32x4_epi32((__m512i)value, 3));
+}
+
+QP_INLINE vword vword_add_ones(vword partial, vword value) {
+    return partial + (vword)_mm512_popcnt_epi64((__m512i)value);
+}
+
+QP_INLINE vword vword_widen_ones(vword partial) {
+    return partial;
+}
+
+QP_INLINE vint vint_add_products(vint partial, vbyte unsigned_bytes, vbyte signed_bytes) {
+    return (vint)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)unsigned_bytes,
+                                     (__m512i)signed_bytes);
+}
+
+QP_INLINE vint vint_widen_products(vint partial) {
+    return partial;
 }

@@ -5,7 +5,14 @@
 #include <arm_neon.h>
 #endif
 
-enum { DOT_UNSIGNED_BITS = 8, POPCOUNT_HISTOGRAM_BITS = 4 };
+/* Partial counts are bytes. */
+enum {
+    MOST_ONES_STEPS = 31,
+    MOST_PARTIAL_PRODUCT = INT32_MAX,
+    DOT_UNSIGNED_BITS = 8,
+    FEWEST_TRANSPOSED_BITS = 1,
+    POPCOUNT_HISTOGRAM_BITS = 4
+};
 
 QP_INLINE vfloat vfloat_min(vfloat a, vfloat b) {
     return vfloat_select(a < b, a, b);
@@ -96,19 +103,51 @@ QP_INLINE bool vword_any(vword value) {
     return value[0] | value[1];
 }
 
-QP_INLINE vword vword_popcount(vword value) {
-#ifdef __SSE2__
-    value -= value >> 1 & 0x5555555555555555;
-    value = (value & 0x3333333333333333) + (value >> 2 & 0x3333333333333333);
-    value = (value + (value >> 4)) & 0x0f0f0f0f0f0f0f0f;
-    return (vword)_mm_sad_epu8((__m128i)value, _mm_setzero_si128());
-#else
-    return (vword)vpaddlq_u32(vpaddlq_u16(vpaddlq_u8(vcntq_u8((uint8x16_t)value))));
-#endif
+QP_INLINE vbyte vbyte_zip_low(vbyte a, vbyte b) {
+    return __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
 }
 
-QP_INLINE vint vint_dot_bytes(vint sum, vbyte unsigned_bytes, vbyte signed_bytes) {
+QP_INLINE vbyte vbyte_zip_high(vbyte a, vbyte b) {
+    return __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15,
+                                   31);
+}
+
+QP_INLINE vbyte vbyte_load_parts(const uint8_t *from, int64_t pitch) {
+    (void)pitch;
+    return vbyte_load(from);
+}
+
+QP_INLINE void vbyte_store_parts(uint8_t *to, int64_t pitch, vbyte value) {
+    (void)pitch;
+    vbyte_store(to, value);
+}
+
+#ifdef __SSE2__
+QP_INLINE vword vword_add_ones(vword partial, vword value) {
+    value -= value >> 1 & 0x5555555555555555;
+    value = (value & 0x3333333333333333) + (value >> 2 & 0x3333333333333333);
+    return partial + ((value + (value >> 4)) & 0x0f0f0f0f0f0f0f0f);
+}
+
+QP_INLINE vword vword_widen_ones(vword partial) {
+    return (vword)_mm_sad_epu8((__m128i)partial, _mm_setzero_si128());
+}
+#else
+QP_INLINE vword vword_add_ones(vword partial, vword value) {
+    return partial + (vword)vcntq_u8((uint8x16_t)value);
+}
+
+QP_INLINE vword vword_widen_ones(vword partial) {
+    return (vword)vpaddlq_u32(vpaddlq_u16(vpaddlq_u8((uint8x16_t)partial)));
+}
+#endif
+
+QP_INLINE vint vint_widen_products(vint partial) {
+    return partial;
+}
+
+QP_INLINE vint vint_add_products(vint partial, vbyte unsigned_bytes, vbyte signed_bytes) {
     vshort a = (vshort)unsigned_bytes, b = (vshort)signed_bytes;
     vshort even_b = (vshort)((vword)b << 8) >> 8;
-    return sum + vshort_dot_pairs(a & 0xff, even_b) + vshort_dot_pairs(a >> 8 & 0xff, b >> 8);
+    return partial + vshort_dot_pairs(a & 0xff, even_b) + vshort_dot_pairs(a >> 8 & 0xff, b >> 8);
 }

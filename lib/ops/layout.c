@@ -67,6 +67,14 @@ void qp_layout_crosswise(qp_lines lines, qp_layout *out) {
     out->axes[2] = (qp_axis){lines.length, lines.inner, 0};
 }
 
+void qp_layout_lengthwise(qp_lines lines, qp_layout *out) {
+    out->first = 0;
+    out->ndim = 3;
+    out->axes[0] = (qp_axis){lines.length, lines.inner, 0};
+    out->axes[1] = (qp_axis){lines.outer, lines.length * lines.inner, 0};
+    out->axes[2] = (qp_axis){lines.inner, 1, 0};
+}
+
 qp_status qp_layout_shape(const qp_layout *layout, qp_shape *out, qp_error *error) {
     int64_t dims[QP_MAX_AXES];
     for (int i = 0; i < layout->ndim; i++)

@@ -17,6 +17,8 @@ qp_status qp_layout_slice(const qp_shape *shape, int count, const qp_range *rang
                           qp_error *error);
 /* The elements as [outer, inner, length]. */
 void qp_layout_crosswise(qp_lines lines, qp_layout *out);
+/* As [length, outer, inner]. */
+void qp_layout_lengthwise(qp_lines lines, qp_layout *out);
 qp_status qp_layout_shape(const qp_layout *layout, qp_shape *out, qp_error *error);
 /* Whether its elements are neighbours, in the tensor's own order. */
 bool qp_layout_is_run(const qp_layout *layout);

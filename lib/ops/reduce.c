@@ -2,8 +2,13 @@
 #include "ops/fold.h"
 #include "ops/layout.h"
 
-/* With fewer columns, a word of them is mostly empty, and the lines are better turned into rows. */
-enum { FEWEST_COLUMNS = 48 };
+enum {
+    /* With fewer columns, a word of them is mostly empty, and lines are better turned into rows. */
+    FEWEST_COLUMNS = 48,
+    /* The same the other way, for many short lines. */
+    SHORTEST_ROW = 128,
+    MANY_LINES = 256
+};
 
 qp_status qp_fold_type(qp_reduction reduction, const qp_tensor *tensor, int64_t length,
                        qp_code_type *out, qp_error *error) {
@@ -36,9 +41,17 @@ static qp_status run_fold(const qp_tensor *tensor, qp_fold_job job, const qp_ten
     job.in = tensor->planes;
     job.out = values ? values->planes : (qp_planes){0};
     job.indices = indices ? indices->planes : (qp_planes){0};
-    if (lines.inner == 1 || lines.inner >= FEWEST_COLUMNS)
-        return backend->fold(&job, error);
     QP_TEMPORARY(rows);
+    if (!job.cumulative && lines.inner < FEWEST_COLUMNS && lines.length < SHORTEST_ROW &&
+        lines.outer * lines.inner >= MANY_LINES) {
+        qp_layout layout;
+        qp_layout_lengthwise(lines, &layout);
+        QP_TRY(qp_laid_out(tensor, &layout, &rows, error));
+        job.in = rows->planes;
+        job.lines = (qp_lines){1, lines.length, lines.outer * lines.inner};
+    }
+    if (rows || lines.inner == 1 || lines.inner >= FEWEST_COLUMNS)
+        return backend->fold(&job, error);
     QP_ROWS_OUTPUT(scanned);
     QP_TRY(qp_crosswise(tensor, lines, &rows, error));
     job.in = rows->planes;

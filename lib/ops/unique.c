@@ -163,11 +163,8 @@ static qp_status find_rows(const qp_tensor *rows, findings *found, qp_error *err
 /* Exchanges the first two axes of [outer, length, inner], and gives a matrix. */
 static qp_status swap_leading(const qp_tensor *tensor, qp_lines lines, qp_tensor **out,
                               qp_error *error) {
-    qp_layout layout = {0,
-                        3,
-                        {{lines.length, lines.inner, 0},
-                         {lines.outer, lines.length * lines.inner, 0},
-                         {lines.inner, 1, 0}}};
+    qp_layout layout;
+    qp_layout_lengthwise(lines, &layout);
     QP_TRY(qp_laid_out(tensor, &layout, out, error));
     (*out)->shape = qp_shape_of_matrix(lines.length, lines.outer * lines.inner);
     return QP_OK;

@@ -62,7 +62,7 @@ class Operands:
             padded = np.concatenate([array.ravel()[:offset], array.ravel()])
             return qp.pack(padded)[offset:].reshape(array.shape)
 
-        converters = pack, lambda array, _: array, lambda array, _: torch.from_numpy(array)
+        converters = pack, lambda array, _: array.copy(), lambda array, _: torch.tensor(array)
         return [cls(bits, shape, values, convert) for convert in converters]
 
 

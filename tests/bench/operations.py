@@ -24,6 +24,8 @@ HOPELESS = 3
 
 def with_reused_output(call, operands):
     result = call(operands)
+    if isinstance(result, qp.QTensor) and not result.writable:
+        result = result.copy()
     if result is not None:
         with contextlib.suppress(TypeError):
             call(operands, out=result)
@@ -60,8 +62,9 @@ def report(rows):
         rows, key=lambda row: row[0] / (row[1] or 1)
     ):
         print(
-            f"{name:28} {bits:4} {f'2^{power}':>8} {'yes' if aligned else 'no':>7} {ours * 1e3:9.3f}"
-            f" {theirs * 1e3:9.3f} {ratio:7.2f}x {f'{target:g}x' if target else '':>6}  {peer}"
+            f"{name:28} {bits:4} {f'2^{power}':>8} {'yes' if aligned else 'no':>7} "
+            f"{ours * 1e3:9.3f} {theirs * 1e3:9.3f} {ratio:7.2f}x "
+            f"{f'{target:.2g}x' if target else '':>6}  {peer}"
         )
     print(f"\nbits {'cases':>6} {'missed':>7} geometric mean")
     for width in sorted({row[3] for row in rows}):
@@ -80,9 +83,7 @@ def main():
     parser.add_argument("--aligned", type=int, nargs="+", default=[1, 0])
     options = parser.parse_args()
     cases = [case for case in CASES if re.search(options.pattern, case.name)]
-    print(
-        f"{qp.instruction_set()}, {qp.thread_count()} threads, torch {torch.__version__}, NumPy {np.__version__}"
-    )
+    print(f"{qp.instruction_set()}, {qp.thread_count()} threads")
     rows = []
     for power in options.powers:
         for bits in options.bits:

@@ -10,7 +10,7 @@ import safetensors.numpy
 
 import qplanes as qp
 from models import MODELS, fetch
-from speed import median_seconds
+from timing import median_seconds
 
 COMMAND = Path(sys.executable).parent / "qplanes"
 
