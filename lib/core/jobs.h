@@ -76,7 +76,8 @@ typedef struct qp_tally_job {
     qp_planes values;       /* optional: without them, it counts */
     int64_t count, bins;
     int64_t initial;
-    qp_planes out; /* under 64 planes */
+    qp_planes out; /* under 64 planes; sums wrap */
+    int64_t rows;  /* if above 1, each row has `count` keys and `bins` bins of its own */
 } qp_tally_job;
 
 /* Moves items, [outer, count, inner], from or to a table of the same type. */

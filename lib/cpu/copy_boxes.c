@@ -55,17 +55,23 @@ static int64_t lay_out(side *s, const box_plan *plan) {
     return size ? size : span + SPAN_LEAD;
 }
 
-/* Halves the axis that reaches furthest even on its closer side, until both sides fit. */
+/* Halves the axis that reaches furthest on the side that is too large, or if both are, even on its
+ * closer side. */
 static void choose_box(box_plan *plan) {
-    while (qp_max(lay_out(&plan->from, plan), lay_out(&plan->to, plan)) > BOX_BYTES) {
+    for (;;) {
+        bool from_fits = lay_out(&plan->from, plan) <= BOX_BYTES;
+        bool to_fits = lay_out(&plan->to, plan) <= BOX_BYTES;
+        if (from_fits && to_fits)
+            return;
         int longest = 0;
         int64_t furthest = 0;
         for (int i = 0; i < plan->job->ndim; i++) {
             qp_axis axis = plan->job->axes[i];
-            int64_t reach =
-                (plan->extents[i] - 1) * (axis.from ? qp_min(llabs(axis.from), axis.to) : axis.to);
-            if (reach > furthest) {
-                furthest = reach;
+            int64_t step = from_fits || !axis.from ? axis.to
+                           : to_fits               ? llabs(axis.from)
+                                                   : qp_min(llabs(axis.from), axis.to);
+            if ((plan->extents[i] - 1) * step > furthest) {
+                furthest = (plan->extents[i] - 1) * step;
                 longest = i;
             }
         }

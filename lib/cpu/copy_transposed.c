@@ -1,8 +1,13 @@
 /* Copies whose source runs along one axis, `down`, and whose target along another, `across`.
- * Each plane moves in squares of a word by a word. */
+ * Each plane moves in panes: a word down, and as far across as fills the first-level cache. */
 #include "cpu/walk.h"
 
-enum { LANES_OF_64 = VECTOR_BYTES / 8, STRETCH = 1 << 15, TASK_BITS = 1 << 18 };
+enum {
+    PANE_BITS = 8 * (32 << 10) / WORD_BITS,
+    LANES_OF_64 = PANE_BITS / 64,
+    STRETCH = 1 << 15,
+    TASK_BITS = 1 << 18
+};
 
 QP_INLINE void exchange_held(vword *words, int apart) {
     vword held[8];
@@ -24,8 +29,8 @@ static void transpose_lanes(vword words[64]) {
 }
 
 /* Element e of a lane is its bit e ^ 7. */
-static void transpose_square(const uint8_t *plane, int64_t at, int64_t step, int rows, int columns,
-                             uint64_t out[WORD_BITS][LANES_OF_64]) {
+static void transpose_pane(const uint8_t *plane, int64_t at, int64_t step, int rows, int columns,
+                           uint64_t out[WORD_BITS][LANES_OF_64]) {
     for (int lane = 0; lane * 64 < rows; lane++) {
         vword words[64];
         for (int i = 0; i < 64; i++)
@@ -38,7 +43,7 @@ static void transpose_square(const uint8_t *plane, int64_t at, int64_t step, int
     }
 }
 
-/* The last three axes count planes, stretches across, and squares down. */
+/* The last three axes count planes, stretches across, and panes down. */
 typedef struct {
     const qp_copy_job *job;
     qp_axis down, across, axes[QP_MAX_AXES + 1];
@@ -49,8 +54,8 @@ static void transpose_task(void *context, int64_t begin, int64_t end) {
     const transpose_plan *plan = context;
     const qp_copy_job *job = plan->job;
     qp_axis down = plan->down, across = plan->across;
-    CACHE_ALIGNED uint64_t square[WORD_BITS + 2][LANES_OF_64];
-    qp_planes line = planes_in(square, 0, (qp_code_type){1, false});
+    CACHE_ALIGNED uint64_t pane[WORD_BITS + 2][LANES_OF_64];
+    qp_planes line = planes_in(pane, 0, (qp_code_type){1, false});
     walk w;
     walk_start(&w, plan->axes, plan->ndim, begin);
     for (int64_t i = begin; i < end; i++, walk_on(&w)) {
@@ -58,16 +63,16 @@ static void transpose_task(void *context, int64_t begin, int64_t end) {
         int64_t length = qp_min(STRETCH, across.length - index[1] * STRETCH);
         int columns = (int)qp_min(WORD_BITS, down.length - index[2] * WORD_BITS);
         qp_planes to = qp_planes_select(job->to, (int)index[0], 1);
-        for (int64_t done = 0; done < length; done += WORD_BITS) {
-            int rows = (int)qp_min(WORD_BITS, length - done);
-            transpose_square(plane_at(job->from, (int)index[0]),
-                             job->from.offset + w.from + done * across.from, across.from, rows,
-                             columns, square);
-            /* The last square may be too short to keep the one before it out of a shared byte. */
+        for (int64_t done = 0; done < length; done += PANE_BITS) {
+            int rows = (int)qp_min(PANE_BITS, length - done);
+            transpose_pane(plane_at(job->from, (int)index[0]),
+                           job->from.offset + w.from + done * across.from, across.from, rows,
+                           columns, pane);
+            /* The last pane may be too short to keep the one before it out of a shared byte. */
             int flags =
-                (done ? 0 : SHARED_HEAD) | (length - done < WORD_BITS + 8 ? SHARED_TAIL : 0);
+                (done ? 0 : SHARED_HEAD) | (length - done < PANE_BITS + 8 ? SHARED_TAIL : 0);
             for (int column = 0; column < columns; column++)
-                copy_run(qp_planes_from(line, column * WORD_BITS), 1,
+                copy_run(qp_planes_from(line, column * PANE_BITS), 1,
                          qp_planes_from(to, w.to + column * down.to + done), rows, flags);
         }
     }

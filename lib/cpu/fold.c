@@ -118,8 +118,14 @@ static partial reduce_run(const qp_fold_job *job, row_range run) {
     if (job->reduction == QP_PRODUCT)
         return multiply_run(job, in, run.count);
     uint64_t flips = key_flips(in.type, job->reduction == QP_MIN);
-    return run.count <= 64 ? best_of_few(in, run.count, flips)
-                           : best_of_many(in, run.count, flips, job->indices.type.bits);
+    /* With so few codes, the best possible one tends to come early. */
+    if (run.count <= 64 || in.type.bits <= 2) {
+        partial first = best_of_few(in, run.count, flips);
+        if (run.count <= 64 ||
+            first.value == value_of_code(~flips & ((1 << in.type.bits) - 1), in.type))
+            return first;
+    }
+    return best_of_many(in, run.count, flips, job->indices.type.bits);
 }
 
 typedef struct {

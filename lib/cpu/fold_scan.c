@@ -16,10 +16,10 @@ typedef struct {
 QP_INLINE void scan_lanes(scan_tile *tile, qp_reduction reduction, size_t size) {
     scan_tile t = *tile;
     uint64_t mask = UINT64_MAX >> (64 - 8 * size);
-    for (int i = 0; i < t.count;) {
+    for (int64_t i = 0; i < t.count;) {
         t.so_far = t.left ? t.so_far : t.fresh;
         t.left = t.left ? t.left : t.length;
-        int end = (int)qp_min(i + t.left, t.count);
+        int64_t end = qp_min(i + t.left, t.count);
         t.left -= end - i;
         uint64_t key = (t.so_far + t.bias) & mask;
 #pragma GCC unroll 4

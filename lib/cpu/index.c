@@ -19,34 +19,45 @@ static bool moves_runs(const qp_index_job *job) {
 }
 
 /* Where in the table some items are, less `origin`. With a `unit` of `inner`, each is an element;
- * with a unit of 1, a whole entry. */
-static void locate(const qp_index_job *job, int64_t first, int count, int64_t unit, int64_t origin,
-                   uint64_t *out) {
+ * with a unit of 1, a whole entry. The places have `size` bytes. */
+QP_INLINE void locate_sized(const qp_index_job *job, int64_t first, int count, int64_t unit,
+                            int64_t origin, char *out, size_t size) {
     CACHE_ALIGNED uint64_t shared[LANE_TILE + 2];
     int64_t per_outer = job->count * unit, table_step = job->lines.length * unit;
     int64_t within = first % per_outer, start = first / per_outer * table_step - origin;
     if (job->per_element)
-        cpu_unpack_tile(qp_planes_from(job->indices, first), count, sizeof *out, out);
+        cpu_unpack_tile(qp_planes_from(job->indices, first), count, size, out);
     /* Shared indices are unpacked once if they all fit, and otherwise for each stretch. */
     bool holds_all = !job->per_element && job->count <= LANE_TILE && count > per_outer;
     if (holds_all)
-        cpu_unpack_tile(job->indices, (int)job->count, sizeof *shared, shared);
-    for (int length; count; count -= length, out += length, within = 0, start += table_step) {
+        cpu_unpack_tile(job->indices, (int)job->count, size, shared);
+    for (int length; count;
+         count -= length, out += length * size, within = 0, start += table_step) {
         length = (int)qp_min(count, per_outer - within);
         int64_t entry = within ? within / unit : 0, column = within ? within % unit : 0;
-        const uint64_t *indices = job->per_element ? out : holds_all ? shared + entry : shared;
+        const char *indices = job->per_element ? out : (char *)shared + holds_all * entry * size;
         if (!job->per_element && !holds_all)
             cpu_unpack_tile(qp_planes_from(job->indices, entry),
-                            (int)qp_divide_up(column + length, unit), sizeof *shared, shared);
+                            (int)qp_divide_up(column + length, unit), size, shared);
         for (int i = 0; unit == 1 && i < length; i++)
-            out[i] = start + indices[i];
+            store_element(out, i, size, start + load_element(indices, i, size));
         for (int done = 0, stretch, e = 0; unit > 1 && done < length; done += stretch, e++) {
             stretch = (int)qp_min(unit - column, length - done);
             for (int i = done; i < done + stretch; i++)
-                out[i] = start + indices[job->per_element ? i : e] * unit + column + (i - done);
+                store_element(out, i, size,
+                              start + load_element(indices, job->per_element ? i : e, size) * unit +
+                                  column + (i - done));
             column = 0;
         }
     }
+}
+
+static void locate(const qp_index_job *job, int64_t first, int count, int64_t unit, int64_t origin,
+                   void *out, size_t size) {
+    if (size == 4)
+        locate_sized(job, first, count, unit, origin, out, 4);
+    else
+        locate_sized(job, first, count, unit, origin, out, 8);
 }
 
 QP_INLINE void move_runs(const qp_index_job *job, int64_t begin, int64_t end, bool scatters) {
@@ -54,7 +65,7 @@ QP_INLINE void move_runs(const qp_index_job *job, int64_t begin, int64_t end, bo
     int64_t inner = job->lines.inner;
     for (int64_t first = begin; first < end; first += LANE_TILE) {
         int count = (int)qp_min(LANE_TILE, end - first);
-        locate(job, first, count, 1, 0, entries);
+        locate(job, first, count, 1, 0, entries, sizeof *entries);
         for (int i = 0; i < count; i++) {
             qp_planes entry = qp_planes_from(job->table, (int64_t)entries[i] * inner);
             qp_planes item = qp_planes_from(job->items, (first + i) * inner);
@@ -94,7 +105,7 @@ static int64_t slices_per_window(const qp_index_job *job) {
 /* The items from `begin` to `end`, which lie in one window. A scatter has all of its items. */
 QP_INLINE void move_by_window(const qp_index_job *job, int64_t begin, int64_t end, bool scatters) {
     CACHE_ALIGNED uint8_t window[WINDOW], bytes[LANE_TILE];
-    CACHE_ALIGNED uint64_t places[LANE_TILE];
+    CACHE_ALIGNED uint32_t places[LANE_TILE];
     int64_t inner = job->lines.inner, per_outer = job->count * inner;
     int64_t slice = job->lines.length * inner, origin = begin / per_outer * slice;
     int size = (int)(qp_divide_up(end, per_outer) * slice - origin);
@@ -104,7 +115,7 @@ QP_INLINE void move_by_window(const qp_index_job *job, int64_t begin, int64_t en
         for (int64_t first = begin; first < end; first += LANE_TILE) {
             int count = (int)qp_min(LANE_TILE, end - first);
             qp_planes items = qp_planes_from(byte_of(job->items, lowest), first);
-            locate(job, first, count, inner, origin, places);
+            locate(job, first, count, inner, origin, places, sizeof *places);
             if (scatters)
                 cpu_unpack_bytes(items, count, bytes);
 #pragma GCC unroll 8
@@ -149,9 +160,19 @@ static void fetch_plane(const uint8_t *restrict plane, const uint64_t *restrict 
         codes[i] |= bytes[i] & masks[i] ? weight : 0;
 }
 
-/* Turns places into those of bytes, and gives each one's bit. */
-static void split_places(uint64_t *restrict places, int count, uint8_t *restrict masks) {
-    for (int i = 0; i < count; i++) {
+/* Finds the bytes of some items in a plane, and each one's bit. */
+static void locate_bits(const qp_index_job *job, int64_t first, int count,
+                        uint64_t *restrict places, uint8_t *restrict masks) {
+    qp_lines lines = job->lines;
+    CACHE_ALIGNED uint32_t narrow[LANE_TILE];
+    bool is_narrow = job->table.offset + lines.outer * lines.length * lines.inner <= UINT32_MAX;
+    locate(job, first, count, lines.inner, -job->table.offset, is_narrow ? (void *)narrow : places,
+           is_narrow ? 4 : 8);
+    for (int i = 0; is_narrow && i < count; i++) {
+        masks[i] = 0x80U >> (narrow[i] & 7);
+        places[i] = narrow[i] >> 3;
+    }
+    for (int i = 0; !is_narrow && i < count; i++) {
         masks[i] = UINT64_C(0x80) >> (places[i] & 7);
         places[i] >>= 3;
     }
@@ -163,8 +184,7 @@ static void gather_bits_task(void *context, int64_t begin, int64_t end) {
     CACHE_ALIGNED uint8_t masks[LANE_TILE], codes[LANE_TILE];
     for (int64_t first = begin; first < end; first += LANE_TILE) {
         int count = (int)qp_min(LANE_TILE, end - first);
-        locate(job, first, count, job->lines.inner, -job->table.offset, places);
-        split_places(places, count, masks);
+        locate_bits(job, first, count, places, masks);
         for (int lowest = 0; lowest < job->table.type.bits; lowest += 8) {
             qp_planes table = byte_of(job->table, lowest);
             memset(codes, 0, count);
@@ -184,12 +204,12 @@ static void scatter_bits(const qp_index_job *job) {
     uint64_t own_first = qp_divide_up(job->table.offset, 8);
     int64_t own_end = (job->table.offset + lines.outer * lines.length * lines.inner) / 8;
     uint64_t own_count = qp_max(own_end - (int64_t)own_first, 0);
+    bool shares_bytes = (int64_t)own_count * 8 < lines.outer * lines.length * lines.inner;
     for (int64_t first = 0; first < total; first += LANE_TILE) {
         int count = (int)qp_min(LANE_TILE, total - first);
-        locate(job, first, count, lines.inner, -job->table.offset, places);
-        split_places(places, count, masks);
+        locate_bits(job, first, count, places, masks);
         uint64_t outside = 0;
-        for (int i = 0; i < count; i++)
+        for (int i = 0; shares_bytes && i < count; i++)
             outside |= places[i] - own_first >= own_count;
         for (int p = 0; p < job->table.type.bits; p++) {
             qp_planes items = qp_planes_from(qp_planes_select(job->items, p, 1), first);

@@ -9,6 +9,8 @@ enum {
     PANEL_BYTES = 1024,
     /* The step between rows: a power of two would make them collide in the cache. */
     PANEL_PITCH = PANEL_BYTES + QP_CACHE_LINE,
+    /* The rows that stay in the first-level cache while the columns pass. */
+    BAND_BYTES = 16 << 10,
     /* The kernel's sums fill one vector. */
     KERNEL_COLUMNS = 4,
     KERNEL_ROWS = LANES / KERNEL_COLUMNS,
@@ -38,14 +40,14 @@ typedef struct {
     CACHE_ALIGNED uint8_t a_bytes[BLOCK_ROWS * PANEL_PITCH], b_bytes[BLOCK_COLUMNS * PANEL_PITCH];
 } workspace;
 
-QP_INLINE vint accumulate(vint partial, const uint8_t *a, const uint8_t *b, int planes,
-                          kernel_kind kind) {
-    if (kind == BYTE_PRODUCTS)
-        return vint_add_products(partial, vbyte_load(a), vbyte_load(b));
-    vbyte ones = kind == COMMON_ONES ? vbyte_load(a) & vbyte_load(b) : (vbyte){0};
-    for (int p = 0; kind == DIFFERENCES && p < planes; p++)
-        ones |= vbyte_load(a + p * VECTOR_BYTES) ^ vbyte_load(b + p * VECTOR_BYTES);
-    return (vint)vword_add_ones((vword)partial, (vword)ones);
+QP_INLINE vword add_ones(vword partial, const uint8_t *a, const uint8_t *b, int planes,
+                         kernel_kind kind) {
+    if (kind == COMMON_ONES)
+        return vword_add_common_ones(partial, (vword)vbyte_load(a), (vword)vbyte_load(b));
+    vbyte differences = {0};
+    for (int p = 0; p < planes; p++)
+        differences |= vbyte_load(a + p * VECTOR_BYTES) ^ vbyte_load(b + p * VECTOR_BYTES);
+    return vword_add_ones(partial, (vword)differences);
 }
 
 /* The bytes of a row, those between rows, and those after which partial sums are widened. */
@@ -58,31 +60,42 @@ QP_INLINE vint run_kernel(const uint8_t *a, const uint8_t *b, row_sizes sizes, i
     vint sums[LANES];
     int64_t at = 0, pitch = sizes.pitch;
     do {
-        vint partial[LANES] = {0};
+        vproducts products[LANES] = {0};
+        vword ones[LANES] = {0};
         bool is_first = at == 0;
         for (int64_t end = qp_min(at + sizes.stretch, sizes.nbytes); at < end;
              at += planes * VECTOR_BYTES)
 #pragma GCC unroll 16
-            for (int i = 0; i < LANES; i++)
-                partial[i] = accumulate(partial[i], a + i / KERNEL_COLUMNS * pitch + at,
-                                        b + i % KERNEL_COLUMNS * pitch + at, planes, kind);
+            for (int i = 0; i < LANES; i++) {
+                const uint8_t *x = a + i % KERNEL_ROWS * pitch + at,
+                              *y = b + i / KERNEL_ROWS * pitch + at;
+                int sum = i % KERNEL_ROWS * KERNEL_COLUMNS + i / KERNEL_ROWS;
+                if (kind == BYTE_PRODUCTS)
+                    products[sum] = vproducts_add(products[sum], vbyte_load(x), vbyte_load(y));
+                else
+                    ones[sum] = add_ones(ones[sum], x, y, planes, kind);
+            }
 #pragma GCC unroll 16
         for (int i = 0; i < LANES; i++)
-            sums[i] = (is_first ? (vint){0} : sums[i]) +
-                      (kind == BYTE_PRODUCTS ? vint_widen_products(partial[i])
-                                             : (vint)vword_widen_ones((vword)partial[i]));
+            sums[i] = (is_first ? (vint){0} : sums[i]) + (kind == BYTE_PRODUCTS
+                                                              ? vproducts_widen(products[i])
+                                                              : (vint)vword_widen_ones(ones[i]));
     } while (at < sizes.nbytes);
     return vint_totals(sums);
 }
 
 QP_INLINE void run_kernels(workspace *space, row_sizes sizes, int planes, kernel_kind kind) {
-    for (int column = 0; column < space->b.padded_rows; column += KERNEL_COLUMNS)
-        for (int row = 0; row < space->a.padded_rows; row += KERNEL_ROWS) {
-            vint totals = run_kernel(space->a.bytes + row * sizes.pitch,
-                                     space->b.bytes + column * sizes.pitch, sizes, planes, kind);
-            vbyte_store_parts((uint8_t *)&space->products[row][column], sizeof space->products[0],
-                              (vbyte)totals);
-        }
+    int rows = space->a.padded_rows, columns = space->b.padded_rows;
+    int band = (int)qp_round_up(BAND_BYTES / sizes.pitch, KERNEL_ROWS);
+    for (int top = 0; top < rows; top += band)
+        for (int column = 0; column < columns; column += KERNEL_COLUMNS)
+            for (int row = top; row < qp_min(top + band, rows); row += KERNEL_ROWS) {
+                vint totals =
+                    run_kernel(space->a.bytes + row * sizes.pitch,
+                               space->b.bytes + column * sizes.pitch, sizes, planes, kind);
+                vbyte_store_parts((uint8_t *)&space->products[row][column],
+                                  sizeof space->products[0], (vbyte)totals);
+            }
 }
 
 static void multiply_panels(workspace *space, row_sizes sizes, int planes, kernel_kind kind) {

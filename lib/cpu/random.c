@@ -1,5 +1,5 @@
 #include "kernels/random.h"
-#include "cpu/cpu.h"
+#include "cpu/bit_runs.h"
 
 enum { RANDOM_TASK_ELEMENTS = 1 << 15 };
 
@@ -28,9 +28,20 @@ static void random_task(void *context, int64_t begin, int64_t end) {
     }
 }
 
+static void planes_task(void *context, int64_t begin, int64_t end) {
+    const qp_random_job *job = context;
+    CACHE_ALIGNED uint64_t words[RANDOM_TASK_ELEMENTS / 64 + 2 * VECTOR_BYTES / 8];
+    for (int p = 0; p < job->out.type.bits; p++) {
+        qp_planes plane = qp_planes_from(qp_planes_select(job->out, p, 1), begin);
+        for (int64_t i = 0; i * 64 < end - begin; i++)
+            words[i] = random_plane(job->seed, p, begin / 64 + i);
+        copy_run(planes_in(words, 0, plane.type), 1, plane, end - begin, SHARED_ENDS);
+    }
+}
+
 qp_status cpu_random(const qp_random_job *job, qp_error *error) {
     (void)error;
-    qp_parallel_for(job->count, long_run(job->count, RANDOM_TASK_ELEMENTS), random_task,
+    qp_parallel_for(job->count, RANDOM_TASK_ELEMENTS, draws_planes(job) ? planes_task : random_task,
                     (void *)job);
     return QP_OK;
 }

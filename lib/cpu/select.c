@@ -77,16 +77,17 @@ static void move_piece(const qp_select_job *job, int64_t begin, int64_t end, qp_
     }
 }
 
-static void locate_piece(qp_planes mask, int64_t begin, int64_t end, qp_planes out) {
-    CACHE_ALIGNED uint64_t places[LANE_TILE + 64];
+QP_INLINE void locate_piece(qp_planes mask, int64_t begin, int64_t end, qp_planes out,
+                            size_t size) {
+    CACHE_ALIGNED uint64_t places[TILE];
     int held = 0;
     for (int64_t first = begin; first < end; first += 64) {
         uint64_t bits = load_bits(mask.base, mask.offset + first) & first_bits(end - first);
         held += __builtin_popcountll(bits);
-        for (uint64_t *place = places + held; bits; bits &= bits - 1)
-            *--place = first + 63 - __builtin_ctzll(bits);
-        if (held >= LANE_TILE || first + 64 >= end) {
-            cpu_pack_tile(places, sizeof places[0], held, out);
+        for (int64_t place = held; bits; bits &= bits - 1)
+            store_element(places, --place, size, first + 63 - __builtin_ctzll(bits));
+        if (held >= TILE - 64 || first + 64 >= end) {
+            cpu_pack_tile(places, size, held, out);
             out.offset += held;
             held = 0;
         }
@@ -104,8 +105,10 @@ static void select_task(void *context, int64_t begin, int64_t end) {
     const select_plan *plan = context;
     const qp_select_job *job = plan->job;
     qp_planes chosen = qp_planes_from(job->chosen, plan->chosen_before[begin / plan->piece]);
-    if (job->selection == QP_LOCATE)
-        locate_piece(job->mask, begin, end, chosen);
+    if (job->selection == QP_LOCATE && chosen.type.bits <= 32)
+        locate_piece(job->mask, begin, end, chosen, 4);
+    else if (job->selection == QP_LOCATE)
+        locate_piece(job->mask, begin, end, chosen, 8);
     else
         move_piece(job, begin, end, chosen);
 }

@@ -13,7 +13,7 @@ static bool quantize(const qp_quantize_job *job) {
 const qp_backend ON_TARGET(backend) = {
     .name = EXPAND_QUOTE(QP_TARGET),
     .device = "cpu",
-    .slab = 1 << 21,
+    .slab = 1 << 20,
     .allocate = qp_allocate,
     .release = free,
     .pack = cpu_pack,

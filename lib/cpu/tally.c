@@ -90,9 +90,9 @@ QP_INLINE void fold_into(void *table, int64_t bin, size_t size, int64_t value,
                          qp_reduction reduction) {
     int64_t old = load_bin(table, bin, size);
     store_element(table, bin, size,
-                  reduction == QP_SUM   ? old + value
-                  : reduction == QP_MIN ? qp_min(old, value)
-                                        : qp_max(old, value));
+                  reduction == QP_SUM
+                      ? (uint64_t)old + (uint64_t)value
+                      : (uint64_t)(reduction == QP_MIN ? qp_min(old, value) : qp_max(old, value)));
 }
 
 QP_INLINE void tally_lanes(const qp_tally_job *job, const void *keys, const void *values, int count,
@@ -103,6 +103,11 @@ QP_INLINE void tally_lanes(const qp_tally_job *job, const void *keys, const void
 #pragma GCC unroll 4
         for (int i = 0; i < count; i++)
             fold_into(table, (int64_t)(load_element(keys, i, key_size) ^ flips), size, 1, QP_SUM);
+    else if (reduction == QP_SUM)
+#pragma GCC unroll 4
+        for (int i = 0; i < count; i++)
+            fold_into(table, (int64_t)(load_element(keys, i, key_size) ^ flips), size,
+                      load_bin(values, i, size), QP_SUM);
     else
         for (int i = 0; i < count; i++)
             fold_into(table, (int64_t)(load_element(keys, i, key_size) ^ flips), size,
@@ -156,12 +161,25 @@ qp_status cpu_tally_bins(const qp_tally_job *job, size_t size, void *bins, qp_er
     return QP_OK;
 }
 
-qp_status cpu_tally(const qp_tally_job *job, qp_error *error) {
+static qp_status rows_task(void *context, int64_t begin, int64_t end, qp_error *error) {
+    const qp_tally_job *job = context;
     size_t size = job->out.type.bits < 32 ? 4 : 8;
     QP_SCOPED(qp_drop_memory) void *bins = qp_allocate(job->bins * size);
     if (!bins)
         return QP_FAIL_MEMORY(error);
-    QP_TRY(cpu_tally_bins(job, size, bins, error));
-    cpu_pack(bins, size == 4 ? QP_INT32 : QP_INT64, job->bins, job->out);
+    for (int64_t i = begin; i < end; i++) {
+        qp_tally_job row = *job;
+        row.keys = qp_planes_from(job->keys, i * job->count);
+        row.values = qp_planes_from(job->values, i * job->count);
+        QP_TRY(cpu_tally_bins(&row, size, bins, error));
+        cpu_pack(bins, size == 4 ? QP_INT32 : QP_INT64, job->bins,
+                 qp_planes_from(job->out, i * job->bins));
+    }
     return QP_OK;
+}
+
+qp_status cpu_tally(const qp_tally_job *job, qp_error *error) {
+    int64_t rows = qp_max(job->rows, 1),
+            least = qp_divide_up(TALLY_TASK_ELEMENTS, job->count + job->bins);
+    return qp_parallel_try(rows, long_run(rows, least), rows_task, (void *)job, error);
 }

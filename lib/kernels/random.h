@@ -29,6 +29,15 @@ QP_INLINE uint64_t random_wide(uint64_t seed, int64_t element, uint64_t span) {
     return (high * span + high + ((low * span + low) >> 64)) >> 64;
 }
 
+/* Where every code of a type is as likely, so is every bit: these are eight bytes of one plane. */
+QP_INLINE uint64_t random_plane(uint64_t seed, int plane, int64_t eight_bytes) {
+    return random_draw(seed, 2 + plane, eight_bytes);
+}
+
+QP_INLINE bool draws_planes(const qp_random_job *job) {
+    return job->distribution == QP_UNIFORM && job->span == UINT64_MAX >> (64 - job->out.type.bits);
+}
+
 QP_INLINE double double_from_bits(uint64_t bits) {
     double value;
     memcpy(&value, &bits, sizeof value);

@@ -65,13 +65,15 @@ QP_INLINE bool vint_any(vint values) {
  *   vbyte_reverse             the bytes in the opposite order
  *   vword_any                 whether any bit is set
  *   vbyte_zip_low, _high      as for floats, but within each part of PART_BYTES
- *   vbyte_load_parts, _store_parts   with the parts `pitch` bytes apart
- *   vword_add_ones            adds the count of set bits to a partial sum, up to MOST_ONES_STEPS
- * times vword_widen_ones          turns that into a sum in each lane vint_add_products         adds
- * products of unsigned and signed bytes to a partial sum, each part of which takes two at a time
- * and may reach MOST_PARTIAL_PRODUCT vint_widen_products       turns that into a sum in each lane
- *   vint_totals               lane i is the total of vector i; optional
- *   DOT_UNSIGNED_BITS         the widest unsigned bytes for those
+ *   vbyte_load_parts          with the parts `pitch` bytes apart; vbyte_store_parts too
+ *   vword_add_common_ones     adds the count of the bits that two words share to a partial sum,
+ *                             up to MOST_ONES_STEPS times
+ *   vword_widen_ones          turns that into a sum in each lane
+ *   vproducts_add             adds products of unsigned and signed bytes, two at a time, to a
+ *                             `vproducts`, whose sums may reach MOST_PARTIAL_PRODUCT
+ *   vproducts_widen           turns that into a sum in each 32-bit lane
+ *   vint_totals               optional: lane i is the total of vector i
+ *   DOT_UNSIGNED_BITS         the widest unsigned bytes for vproducts_add
  *   FEWEST_TRANSPOSED_BITS    the narrowest codes that transpose.h packs and unpacks faster
  *   POPCOUNT_HISTOGRAM_BITS   the widest codes that are counted faster in planes than in bytes */
 #if VECTOR_BYTES == 64
@@ -107,12 +109,16 @@ QP_INLINE vint vint_totals(vint sums[LANES]) {
 }
 #endif
 
+QP_INLINE vword vword_add_ones(vword partial, vword value) {
+    return vword_add_common_ones(partial, value, ~(vword){0});
+}
+
 QP_INLINE vword vword_popcount(vword value) {
     return vword_widen_ones(vword_add_ones((vword){0}, value));
 }
 
 QP_INLINE vint vint_dot_bytes(vint sum, vbyte unsigned_bytes, vbyte signed_bytes) {
-    return sum + vint_widen_products(vint_add_products((vint){0}, unsigned_bytes, signed_bytes));
+    return sum + vproducts_widen(vproducts_add((vproducts){0}, unsigned_bytes, signed_bytes));
 }
 
 QP_INLINE uint64_t vword_sum(vword values) {

@@ -13,6 +13,8 @@ enum {
     POPCOUNT_HISTOGRAM_BITS = 6
 };
 
+typedef vshort vproducts;
+
 QP_INLINE vfloat vfloat_min(vfloat a, vfloat b) {
     return _mm256_min_ps(a, b);
 }
@@ -121,11 +123,13 @@ QP_INLINE void vbyte_store_parts(uint8_t *to, int64_t pitch, vbyte value) {
     _mm256_storeu2_m128i((void *)(to + pitch), (void *)to, (__m256i)value);
 }
 
-QP_INLINE vword vword_add_ones(vword partial, vword value) {
+/* Masking `a` alone lets a caller's loop share that work between several `b`. */
+QP_INLINE vword vword_add_common_ones(vword partial, vword a, vword b) {
     __m256i ones =
         _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
-    vword low = (vword)_mm256_shuffle_epi8(ones, (__m256i)((vbyte)value & 15));
-    vword high = (vword)_mm256_shuffle_epi8(ones, (__m256i)((vbyte)(value >> 4) & 15));
+    vword low_bits = (vword)((vbyte){0} + 15), a_low = a & low_bits, a_high = a >> 4 & low_bits;
+    vword low = (vword)_mm256_shuffle_epi8(ones, (__m256i)(a_low & b));
+    vword high = (vword)_mm256_shuffle_epi8(ones, (__m256i)(a_high & b >> 4));
     return partial + low + high;
 }
 
@@ -133,13 +137,14 @@ QP_INLINE vword vword_widen_ones(vword partial) {
     return (vword)_mm256_sad_epu8((__m256i)partial, _mm256_setzero_si256());
 }
 
-QP_INLINE vint vint_add_products(vint partial, vbyte unsigned_bytes, vbyte signed_bytes) {
-    __m256i pairs = _mm256_maddubs_epi16((__m256i)unsigned_bytes, (__m256i)signed_bytes);
-    return (vint)_mm256_add_epi16((__m256i)partial, pairs);
+QP_INLINE vproducts vproducts_add(vproducts partial, vbyte unsigned_bytes, vbyte signed_bytes) {
+    /* Otherwise the compiler loads an operand again for each product that it is in. */
+    __asm__("" : "+x"(signed_bytes));
+    return partial + (vshort)_mm256_maddubs_epi16((__m256i)unsigned_bytes, (__m256i)signed_bytes);
 }
 
-QP_INLINE vint vint_widen_products(vint partial) {
-    return vshort_dot_pairs((vshort)partial, (vshort){0} + 1);
+QP_INLINE vint vproducts_widen(vproducts partial) {
+    return vshort_dot_pairs(partial, (vshort){0} + 1);
 }
 
 QP_INLINE vint add_neighbours(vint a, vint b) {

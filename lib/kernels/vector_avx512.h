@@ -12,6 +12,8 @@ enum {
     POPCOUNT_HISTOGRAM_BITS = 8
 };
 
+typedef vint vproducts;
+
 QP_INLINE vfloat vfloat_min(vfloat a, vfloat b) {
     return _mm512_min_ps(a, b);
 }
@@ -136,19 +138,19 @@ QP_INLINE void vbyte_store_parts(uint8_t *to, int64_t pitch, vbyte value) {
     _mm_storeu_si128((void *)(to + 3 * pitch), _mm512_extracti32x4_epi32((__m512i)value, 3));
 }
 
-QP_INLINE vword vword_add_ones(vword partial, vword value) {
-    return partial + (vword)_mm512_popcnt_epi64((__m512i)value);
+QP_INLINE vword vword_add_common_ones(vword partial, vword a, vword b) {
+    return partial + (vword)_mm512_popcnt_epi64((__m512i)(a & b));
 }
 
 QP_INLINE vword vword_widen_ones(vword partial) {
     return partial;
 }
 
-QP_INLINE vint vint_add_products(vint partial, vbyte unsigned_bytes, vbyte signed_bytes) {
+QP_INLINE vproducts vproducts_add(vproducts partial, vbyte unsigned_bytes, vbyte signed_bytes) {
     return (vint)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)unsigned_bytes,
                                      (__m512i)signed_bytes);
 }
 
-QP_INLINE vint vint_widen_products(vint partial) {
+QP_INLINE vint vproducts_widen(vproducts partial) {
     return partial;
 }

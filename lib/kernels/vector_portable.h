@@ -14,6 +14,8 @@ enum {
     POPCOUNT_HISTOGRAM_BITS = 4
 };
 
+typedef vint vproducts;
+
 QP_INLINE vfloat vfloat_min(vfloat a, vfloat b) {
     return vfloat_select(a < b, a, b);
 }
@@ -123,7 +125,8 @@ QP_INLINE void vbyte_store_parts(uint8_t *to, int64_t pitch, vbyte value) {
 }
 
 #ifdef __SSE2__
-QP_INLINE vword vword_add_ones(vword partial, vword value) {
+QP_INLINE vword vword_add_common_ones(vword partial, vword a, vword b) {
+    vword value = a & b;
     value -= value >> 1 & 0x5555555555555555;
     value = (value & 0x3333333333333333) + (value >> 2 & 0x3333333333333333);
     return partial + ((value + (value >> 4)) & 0x0f0f0f0f0f0f0f0f);
@@ -133,8 +136,8 @@ QP_INLINE vword vword_widen_ones(vword partial) {
     return (vword)_mm_sad_epu8((__m128i)partial, _mm_setzero_si128());
 }
 #else
-QP_INLINE vword vword_add_ones(vword partial, vword value) {
-    return partial + (vword)vcntq_u8((uint8x16_t)value);
+QP_INLINE vword vword_add_common_ones(vword partial, vword a, vword b) {
+    return partial + (vword)vcntq_u8((uint8x16_t)(a & b));
 }
 
 QP_INLINE vword vword_widen_ones(vword partial) {
@@ -142,11 +145,11 @@ QP_INLINE vword vword_widen_ones(vword partial) {
 }
 #endif
 
-QP_INLINE vint vint_widen_products(vint partial) {
+QP_INLINE vint vproducts_widen(vproducts partial) {
     return partial;
 }
 
-QP_INLINE vint vint_add_products(vint partial, vbyte unsigned_bytes, vbyte signed_bytes) {
+QP_INLINE vproducts vproducts_add(vproducts partial, vbyte unsigned_bytes, vbyte signed_bytes) {
     vshort a = (vshort)unsigned_bytes, b = (vshort)signed_bytes;
     vshort even_b = (vshort)((vword)b << 8) >> 8;
     return partial + vshort_dot_pairs(a & 0xff, even_b) + vshort_dot_pairs(a >> 8 & 0xff, b >> 8);

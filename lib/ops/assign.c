@@ -7,7 +7,9 @@ enum {
     /* A bin for each element of the target pays if at least one in this many gets a value. */
     SPARSEST_TALLY = 8,
     /* Shorter entries are updated element by element. */
-    SHORTEST_ENTRY = 16
+    SHORTEST_ENTRY = 16,
+    /* Shorter rows share one tally. */
+    SHORTEST_TALLIED_ROW = 32
 };
 
 static qp_status check_target(const qp_tensor *target, qp_overflow overflow, qp_error *error) {
@@ -84,8 +86,9 @@ static qp_status update_by_tally(const qp_lookup *lookup, qp_tensor *target, con
     QP_TRY(qp_tensor_allocate(backend, &target->shape, type, QP_NO_DTYPE, &totals, error));
     qp_bounds bounds = qp_type_bounds(type);
     qp_wide neutral = rule.fold == QP_SUM ? 0 : rule.fold == QP_MIN ? bounds.high : bounds.low;
-    qp_tally_job job = {rule.fold,          lookup->indices->planes, items->planes, lookup->count,
-                        target->shape.size, (int64_t)neutral,        totals->planes};
+    qp_tally_job job = {rule.fold,      lookup->indices->planes, items->planes,
+                        lookup->count,  lookup->lines.length,    (int64_t)neutral,
+                        totals->planes, lookup->lines.outer};
     QP_TRY(backend->tally(&job, error));
     qp_result how = QP_OPTIONS(qp_result, .into = target, .overflow = rule.overflow);
     return qp_binary(rule.join, qp_of(target), qp_of(totals), &how, NULL, error);
@@ -145,13 +148,16 @@ static qp_status update_by_sorting(qp_lookup *lookup, qp_tensor *target, const q
 
 static qp_status accumulate(qp_lookup *lookup, qp_tensor *target, const qp_tensor *items,
                             update_rule rule, qp_error *error) {
-    if (lookup->per_element || lookup->lines.inner < SHORTEST_ENTRY)
+    qp_lines lines = lookup->lines;
+    bool is_dense = rule.fold != QP_PRODUCT && lookup->count * SPARSEST_TALLY >= lines.length;
+    bool by_rows = lookup->per_element && lines.inner == 1 && lines.length >= SHORTEST_TALLIED_ROW;
+    qp_code_type type = rule.fold != QP_SUM ? qp_type_union(items->planes.type, target->planes.type)
+                        : rule.overflow == QP_WRAP ? target->planes.type
+                                                   : qp_sum_type(items->planes.type, lookup->count);
+    bool can_tally = is_dense && type.bits < QP_MAX_BITS;
+    if (!(by_rows && can_tally) && (lookup->per_element || lines.inner < SHORTEST_ENTRY))
         QP_TRY(qp_lookup_flatten(lookup, error));
-    qp_code_type type = rule.fold == QP_SUM
-                            ? qp_sum_type(items->planes.type, lookup->count)
-                            : qp_type_union(items->planes.type, target->planes.type);
-    if (rule.fold != QP_PRODUCT && lookup->lines.inner == 1 && type.bits < QP_MAX_BITS &&
-        lookup->count * SPARSEST_TALLY >= target->shape.size)
+    if (can_tally && lookup->lines.inner == 1)
         return update_by_tally(lookup, target, items, rule, type, error);
     return update_by_sorting(lookup, target, items, rule, error);
 }

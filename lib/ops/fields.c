@@ -110,12 +110,15 @@ qp_status qp_pack_fields(const qp_tensor *tensor, int axis, const qp_field_optio
     QP_TEMPORARY(words);
     QP_TRY(type.bits == 1 ? qp_truth_of(tensor, &fields, error)
                           : cast_to(tensor, type, &fields, error));
+    QP_TEMPORARY(aligned);
+    if (type.bits == 1 && fields->planes.offset % 8)
+        QP_TRY(qp_tensor_copy(fields, &aligned, error));
     qp_shape shape;
     QP_TRY(qp_replace_axes(&tensor->shape, plan.axes, 1, &plan.words, &shape, error));
     type = (qp_code_type){plan.options.word_bits, false};
     QP_TRY(qp_tensor_allocate(qp_backend_of(tensor), &shape, type,
                               qp_dtype_holding(type, QP_NO_DTYPE), &words, error));
-    QP_TRY(move_fields(&plan, fields, words, true, error));
+    QP_TRY(move_fields(&plan, aligned ? aligned : fields, words, true, error));
     *out = qp_tensor_take(&words);
     return QP_OK;
 }

@@ -35,7 +35,7 @@ static qp_status first_of_each_bin(const qp_tensor *keys, int64_t bins, const qp
     QP_TRY(qp_positions(backend, count, &positions, error));
     QP_TRY(qp_tensor_allocate(backend, &shape, positions->planes.type, QP_INT64, &firsts, error));
     qp_tally_job job = {QP_MIN, keys->planes, positions->planes, count,
-                        bins,   count - 1,    firsts->planes};
+                        bins,   count - 1,    firsts->planes,    1};
     QP_TRY(backend->tally(&job, error));
     return qp_take(firsts, 0, used, NULL, out, error);
 }
@@ -115,8 +115,10 @@ static qp_status find_runs(const qp_tensor *rows, const qp_tensor *order, findin
     if (!by_mask || found->wanted[FIRST] || found->wanted[COUNTS])
         QP_TRY(qp_flat_nonzero(marks, &starts, error));
     qp_tensor elements = qp_borrow_run(rows, 0, length);
-    QP_TRY(by_mask ? qp_mask_select(&elements, marks, NULL, &found->parts[VALUES], error)
-                   : qp_take(rows, 0, starts, NULL, &found->parts[VALUES], error));
+    bool keeps_all = order && !by_mask && starts->shape.size == length;
+    QP_TRY(by_mask     ? qp_mask_select(&elements, marks, NULL, &found->parts[VALUES], error)
+           : keeps_all ? qp_tensor_share(rows, &found->parts[VALUES], error)
+                       : qp_take(rows, 0, starts, NULL, &found->parts[VALUES], error));
     if (found->wanted[COUNTS])
         QP_TRY(run_lengths(starts, length, &found->parts[COUNTS], error));
     if (found->wanted[FIRST])

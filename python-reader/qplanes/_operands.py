@@ -35,6 +35,9 @@ class Result(TypedDict, total=False):
     overflow: Overflow
 
 
+_KEYWORDS = Result.__optional_keys__
+
+
 class NotIntegersError(TypeError):
     """An argument that has no exact packed form."""
 
@@ -75,14 +78,14 @@ def overflow_code(overflow: Overflow) -> int:
 
 
 def _options(how: Result, operands: tuple[Operand, ...]) -> _core._How:
-    if unknown := how.keys() - Result.__optional_keys__:
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    if not _KEYWORDS.issuperset(how):
+        raise TypeError(f"unexpected keyword argument {min(how.keys() - _KEYWORDS)!r}")
     out, bits, signed = how.get("out"), how.get("bits"), how.get("signed")
-    overflow = overflow_code(how.get("overflow", "error"))
+    overflow = overflow_code(how["overflow"]) if "overflow" in how else 0
     if out is not None:
         if not isinstance(out, Planes):
             raise TypeError(f"out must be a QTensor, not {type(out).__name__}")
-        if bits not in (None, out.bits) or signed not in (None, out.signed):
+        if len(how) > 1 and (bits not in (None, out.bits) or signed not in (None, out.signed)):
             raise ValueError("bits and signed differ from those of out")
         return 0, False, overflow, out._handle
     if bits is None and signed is not None:

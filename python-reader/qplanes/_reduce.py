@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+import qplanes as qp
+
 from . import _core
 from ._arguments import Array
 from ._operands import (
@@ -38,6 +40,8 @@ def _kept_shape(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[int, ...
 
 
 def _reduce(reduction: int, a: ArrayLike, axis: Axes, keepdims: bool, how: Result) -> QTensor:
+    if axis is None and not keepdims and not how and type(a) is qp.QTensor:
+        return qp.QTensor(_core.reduce(None, reduction, a._handle, None))
     tensor = as_tensor(a)
     if not keepdims and (axis is None or type(axis) is int):
         arguments = reduction, tensor._handle, optional_axis(axis, tensor)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import TYPE_CHECKING, SupportsIndex, Unpack
+from typing import TYPE_CHECKING, Any, SupportsIndex, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,8 +23,9 @@ if TYPE_CHECKING:
 
 def reshape(a: ArrayLike, shape: ShapeLike, *more: SupportsIndex) -> QTensor:
     """A view with another shape, in which one size may be -1."""
-    tensor, sizes = as_tensor(a), shape_tuple(shape) + shape_tuple(more)
-    if sizes.count(-1) == 1 and (known := -math.prod(sizes)) > 0:
+    tensor = as_tensor(a)
+    sizes: tuple[Any, ...] = (shape, *more) if more else shape_tuple(shape)
+    if -1 in sizes and sizes.count(-1) == 1 and (known := -math.prod(sizes)) > 0:
         sizes = tuple([tensor.size // known if size == -1 else size for size in sizes])
     return type(tensor)(_core.reshape(tensor._handle, sizes))
 

@@ -46,7 +46,9 @@ static qp_status draw(int kind, distribution d, extent shape, uint64_t seed,
  */
 void check_random(int kind) {
     code_type type = random_type();
-    wide a = random_value(type), b = random_value(type);
+    bool is_whole = one_in(3);
+    wide a = is_whole ? least_of(type) : random_value(type),
+         b = is_whole ? greatest_of(type) : random_value(type);
     distribution d = {a < b ? a : b, a < b ? b : a, 0, 0};
     double span = (double)(d.high - d.low) + 1, variance = (span * span - 1) / 12;
     d.mean = (span - 1) / 2;
