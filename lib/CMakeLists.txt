@@ -27,7 +27,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_layer(qp_avx2 SOURCES ${kernel_loops} OPTIONS -DQP_TARGET=avx2 -mavx2 -mf16c -mbmi2)
   add_layer(qp_avx512 SOURCES ${kernel_loops}
             OPTIONS -DQP_TARGET=avx512 -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi
-                    -mavx512vnni -mavx512vpopcntdq -mgfni -mbmi2 -mprefer-vector-width=512)
+                    -mavx512vnni -mavx512vpopcntdq -mbmi2 -mprefer-vector-width=512)
 endif()
 
 if(QPLANES_STORE)

@@ -24,6 +24,7 @@ target_link_options(operations PUBLIC
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=free)
 
 add_c_test(operations baseline avx2 avx512)
+add_c_test(results baseline)
 add_c_test(tensor baseline avx2 avx512)
 add_c_test(pack baseline avx2 avx512)
 add_c_test(decode baseline avx2 avx512)
@@ -42,5 +43,7 @@ endif()
 
 add_executable(bench_kernels bench/kernels.c)
 target_link_libraries(bench_kernels PRIVATE qplanes)
+add_executable(run_operations extended/run_operations.c)
+target_link_libraries(run_operations PRIVATE operations)
 add_executable(fingerprint extended/fingerprint.c)
 target_link_libraries(fingerprint PRIVATE qplanes)

@@ -4,6 +4,8 @@
 
 enum {
     SHORTEST_RUN = 24,
+    /* A ragged end brings its line into the cache, which stalls the stream beside it. */
+    SHORTEST_STREAM = 1 << 16,
     /* In bits of all the planes. */
     COPY_TASK_WORK = 1 << 21,
     /* What starting a run costs, in the same unit. */
@@ -48,7 +50,10 @@ static void copy_by_runs(const qp_copy_job *job, bool streams) {
     run_plan plan;
     plan.job = job;
     plan.piece = run.length;
-    plan.flags = streams ? STREAMED : 0;
+    bool fills_lines = job->to.offset % LINE_BITS == 0 && run.length % LINE_BITS == 0;
+    for (int i = 0; i < job->ndim - 1; i++)
+        fills_lines &= job->axes[i].to % LINE_BITS == 0;
+    plan.flags = streams && (fills_lines || run.length >= SHORTEST_STREAM) ? STREAMED : 0;
     if (run.length * job->to.type.bits > 2 * COPY_TASK_WORK) {
         plan.piece = long_run(run.length, qp_round_up(COPY_TASK_WORK / job->to.type.bits, TILE));
         plan.flags |= SHARED_ENDS;

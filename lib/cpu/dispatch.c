@@ -20,8 +20,7 @@ static void choose(void) {
         {&qp_backend_avx512,
          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
              __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vbmi") &&
-             __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vpopcntdq") &&
-             __builtin_cpu_supports("gfni")},
+             __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vpopcntdq")},
 #endif
     };
     const char *cap = getenv("QPLANES_ISA");

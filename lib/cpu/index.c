@@ -11,7 +11,10 @@ enum {
     /* In bits of all the planes. */
     RUN_TASK_WORK = 1 << 21,
     RUN_OVERHEAD = 1024,
-    PREFETCH_AHEAD = 4
+    PREFETCH_AHEAD = 4,
+    SCATTER_AHEAD = 32,
+    /* The part of a table that one thread can keep in the last-level cache. */
+    SCATTERED_BITS = 1 << 26
 };
 
 static bool moves_runs(const qp_index_job *job) {
@@ -196,7 +199,7 @@ static void gather_bits_task(void *context, int64_t begin, int64_t end) {
 }
 
 static void scatter_bits(const qp_index_job *job) {
-    CACHE_ALIGNED uint64_t places[LANE_TILE];
+    CACHE_ALIGNED uint64_t places[LANE_TILE + SCATTER_AHEAD];
     CACHE_ALIGNED uint8_t masks[LANE_TILE], bits[LANE_TILE];
     qp_lines lines = job->lines;
     int64_t total = lines.outer * job->count * lines.inner;
@@ -208,6 +211,7 @@ static void scatter_bits(const qp_index_job *job) {
     for (int64_t first = 0; first < total; first += LANE_TILE) {
         int count = (int)qp_min(LANE_TILE, total - first);
         locate_bits(job, first, count, places, masks);
+        memset(places + count, 0, SCATTER_AHEAD * sizeof *places);
         uint64_t outside = 0;
         for (int i = 0; shares_bytes && i < count; i++)
             outside |= places[i] - own_first >= own_count;
@@ -221,8 +225,10 @@ static void scatter_bits(const qp_index_job *job) {
                            places[i] - own_first >= own_count);
             int plain_count = outside ? 0 : count;
 #pragma GCC unroll 4
-            for (int i = 0; i < plain_count; i++)
+            for (int i = 0; i < plain_count; i++) {
+                __builtin_prefetch(plane + places[i + SCATTER_AHEAD], 1);
                 merge_byte(plane + places[i], bits[i], masks[i], false);
+            }
         }
     }
 }
@@ -256,12 +262,14 @@ qp_status cpu_scatter(const qp_index_job *job, qp_error *error) {
     (void)error;
     int64_t per_outer = job->count * job->lines.inner, total = job->lines.outer * per_outer;
     int bits = job->table.type.bits;
+    int64_t table_size = job->lines.outer * job->lines.length * job->lines.inner;
+    int64_t planes_at_once =
+        qp_min(qp_divide_up(bits, qp_thread_count()), qp_divide_up(SCATTERED_BITS, table_size));
     if (!moves_runs(job) && slices_per_window(job))
         qp_parallel_for(total, slices_per_window(job) * per_outer, scatter_window_task,
                         (void *)job);
     else
-        qp_parallel_for(bits,
-                        total < INDEX_TASK_ELEMENTS ? bits : qp_divide_up(bits, qp_thread_count()),
+        qp_parallel_for(bits, total < INDEX_TASK_ELEMENTS ? bits : planes_at_once,
                         scatter_planes_task, (void *)job);
     return QP_OK;
 }

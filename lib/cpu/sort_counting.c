@@ -24,7 +24,8 @@ static void fill_task(void *context, int64_t begin, int64_t end) {
                              plane.type};
             bool is_near_an_end = at - begin < 8 || end - stop < 8;
             copy_run(bit, 0, qp_planes_from(plane, at), stop - at,
-                     plan->flags | (is_near_an_end ? SHARED_ENDS : 0));
+                     (stop - at > FILL_TASK_ELEMENTS / 8 ? plan->flags : 0) |
+                         (is_near_an_end ? SHARED_ENDS : 0));
             at = stop;
         }
     }

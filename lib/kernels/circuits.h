@@ -313,10 +313,10 @@ QP_INLINE void run_circuit(qp_operation operation, number a, number b, number c,
     X(QP_NEGATE)                                                                                   \
     X(QP_ABS)                                                                                      \
     X(QP_SIGN)                                                                                     \
-    X(QP_NOT) X(QP_POPCOUNT) X(QP_ADD) X(QP_SUBTRACT) X(QP_MULTIPLY) X(QP_DIVIDE)                  \
-        X(QP_FLOOR_DIVIDE) X(QP_FMOD) X(QP_REMAINDER) X(QP_POWER) X(QP_MINIMUM) X(QP_MAXIMUM)      \
-            X(QP_AND) X(QP_OR) X(QP_XOR) X(QP_SHIFT_LEFT) X(QP_SHIFT_RIGHT) X(QP_EQUAL)            \
-                X(QP_NOT_EQUAL) X(QP_LESS) X(QP_LESS_EQUAL) X(QP_GREATER) X(QP_GREATER_EQUAL)      \
-                    X(QP_CLAMP) X(QP_WHERE)
+    X(QP_NOT)                                                                                      \
+    X(QP_POPCOUNT) X(QP_ADD) X(QP_SUBTRACT) X(QP_MULTIPLY) X(QP_DIVIDE) X(QP_FLOOR_DIVIDE)         \
+        X(QP_FMOD) X(QP_REMAINDER) X(QP_POWER) X(QP_MINIMUM) X(QP_MAXIMUM) X(QP_AND) X(QP_OR)      \
+            X(QP_XOR) X(QP_SHIFT_LEFT) X(QP_SHIFT_RIGHT) X(QP_EQUAL) X(QP_NOT_EQUAL) X(QP_LESS)    \
+                X(QP_LESS_EQUAL) X(QP_GREATER) X(QP_GREATER_EQUAL) X(QP_CLAMP) X(QP_WHERE)
 
 #endif

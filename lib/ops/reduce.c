@@ -7,7 +7,9 @@ enum {
     FEWEST_COLUMNS = 48,
     /* The same the other way, for many short lines. */
     SHORTEST_ROW = 128,
-    MANY_LINES = 256
+    MANY_LINES = 256,
+    /* Narrower rows are first folded several side by side. */
+    WIDE_ROW = 1 << 14
 };
 
 qp_status qp_fold_type(qp_reduction reduction, const qp_tensor *tensor, int64_t length,
@@ -29,29 +31,28 @@ void qp_clamp_product(qp_fold_job *job, qp_code_type *type) {
         *type = (qp_code_type){QP_CLAMPED_BITS, true};
 }
 
-/* Either result may be NULL. */
-static qp_status run_fold(const qp_tensor *tensor, qp_fold_job job, const qp_tensor *values,
-                          const qp_tensor *indices, qp_error *error) {
-    const qp_backend *backend = qp_backend_of(tensor);
-    if (!tensor->shape.size)
-        return values ? qp_fill(backend, values->planes, values->shape.size,
-                                job.reduction == QP_PRODUCT || job.reduction == QP_MIN, error)
-                      : QP_OK;
+/* How many rows to take as one, which leaves a second fold that is short beside the first. */
+static int64_t rows_side_by_side(qp_lines lines) {
+    int64_t most = qp_min(WIDE_ROW / lines.inner, lines.length / 16);
+    while (most > 1 && lines.length % most)
+        most--;
+    return most;
+}
+
+static qp_status fold_as_columns(const qp_tensor *tensor, qp_fold_job job, qp_error *error) {
+    QP_TEMPORARY(columns);
+    qp_layout layout;
+    qp_layout_lengthwise(job.lines, &layout);
+    QP_TRY(qp_laid_out(tensor, &layout, &columns, error));
+    job.in = columns->planes;
+    job.lines = (qp_lines){1, job.lines.length, job.lines.outer * job.lines.inner};
+    return qp_backend_of(tensor)->fold(&job, error);
+}
+
+static qp_status fold_as_rows(const qp_tensor *tensor, qp_fold_job job, const qp_tensor *values,
+                              qp_error *error) {
     qp_lines lines = job.lines;
-    job.in = tensor->planes;
-    job.out = values ? values->planes : (qp_planes){0};
-    job.indices = indices ? indices->planes : (qp_planes){0};
     QP_TEMPORARY(rows);
-    if (!job.cumulative && lines.inner < FEWEST_COLUMNS && lines.length < SHORTEST_ROW &&
-        lines.outer * lines.inner >= MANY_LINES) {
-        qp_layout layout;
-        qp_layout_lengthwise(lines, &layout);
-        QP_TRY(qp_laid_out(tensor, &layout, &rows, error));
-        job.in = rows->planes;
-        job.lines = (qp_lines){1, lines.length, lines.outer * lines.inner};
-    }
-    if (rows || lines.inner == 1 || lines.inner >= FEWEST_COLUMNS)
-        return backend->fold(&job, error);
     QP_ROWS_OUTPUT(scanned);
     QP_TRY(qp_crosswise(tensor, lines, &rows, error));
     job.in = rows->planes;
@@ -60,8 +61,53 @@ static qp_status run_fold(const qp_tensor *tensor, qp_fold_job job, const qp_ten
         QP_TRY(qp_rows_output_begin(&scanned, values, lines, error));
         job.out = scanned.planes;
     }
-    QP_TRY(backend->fold(&job, error));
+    QP_TRY(qp_backend_of(tensor)->fold(&job, error));
     return qp_rows_output_finish(&scanned, error);
+}
+
+/* Where the order does not matter, shortens the job's lines. It may leave `*out` NULL. */
+static qp_status fold_side_by_side(const qp_tensor *tensor, qp_fold_job *job, qp_tensor **out,
+                                   qp_error *error) {
+    qp_lines lines = job->lines;
+    if (job->cumulative || job->indices.type.bits || job->reduction == QP_PRODUCT ||
+        lines.inner == 1)
+        return QP_OK;
+    int64_t together = rows_side_by_side(lines);
+    if (together < 2 || together * lines.inner < FEWEST_COLUMNS)
+        return QP_OK;
+    qp_fold_job first = *job;
+    first.lines = (qp_lines){lines.outer, lines.length / together, together * lines.inner};
+    qp_code_type type;
+    QP_TRY(qp_fold_type(job->reduction, tensor, first.lines.length, &type, error));
+    if (type.bits > QP_MAX_BITS)
+        return QP_OK;
+    qp_shape shape = qp_shape_of_vector(lines.outer * first.lines.inner);
+    QP_TRY(qp_tensor_allocate(qp_backend_of(tensor), &shape, type, QP_NO_DTYPE, out, error));
+    job->in = first.out = (*out)->planes;
+    job->lines.length = together;
+    return qp_backend_of(tensor)->fold(&first, error);
+}
+
+/* Either result may be NULL. */
+static qp_status run_fold(const qp_tensor *tensor, qp_fold_job job, const qp_tensor *values,
+                          const qp_tensor *indices, qp_error *error) {
+    const qp_backend *backend = qp_backend_of(tensor);
+    if (!tensor->shape.size)
+        return values ? qp_fill(backend, values->planes, values->shape.size,
+                                job.reduction == QP_PRODUCT || job.reduction == QP_MIN, error)
+                      : QP_OK;
+    job.in = tensor->planes;
+    job.out = values ? values->planes : (qp_planes){0};
+    job.indices = indices ? indices->planes : (qp_planes){0};
+    QP_TEMPORARY(shortened);
+    QP_TRY(fold_side_by_side(tensor, &job, &shortened, error));
+    tensor = shortened ? shortened : tensor;
+    qp_lines lines = job.lines;
+    if (lines.inner >= FEWEST_COLUMNS)
+        return backend->fold(&job, error);
+    if (!job.cumulative && lines.length < SHORTEST_ROW && lines.outer * lines.inner >= MANY_LINES)
+        return fold_as_columns(tensor, job, error);
+    return lines.inner == 1 ? backend->fold(&job, error) : fold_as_rows(tensor, job, values, error);
 }
 
 /* A checked request. */

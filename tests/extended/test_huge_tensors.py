@@ -61,3 +61,57 @@ def test_the_command_needs_less_than_256_mb_and_one_tensor(order, options):
             peak_megabytes("export", "m.h5", "out.safetensors")
             < 256 + os.path.getsize("m.h5") / 1e6
         )
+
+
+ROW = np.arange(70_001) * 7 % 11 % 4
+ROWS = 61_500
+
+
+@pytest.fixture(scope="module")
+def huge():
+    """Every row is ROW, but for a 3 that ends the last. It starts inside a byte."""
+    tensor = qp.empty(3 + ROWS * ROW.size, 2)[3:].reshape(ROWS, ROW.size)
+    tensor[...] = ROW % 3
+    tensor[-1, -1] = 3
+    assert tensor.size > 2**32
+    return tensor
+
+
+def test_arithmetic_and_reductions_past_2_to_the_32(huge):
+    row, last = ROW % 3, np.append(ROW[:-1] % 3, 3)
+    assert (huge * huge - row)[-1].tolist() == (last * last - row).tolist()
+    assert int(huge.sum()) == (ROWS - 1) * row.sum() + last.sum()
+    assert huge.sum(0).tolist() == ((ROWS - 1) * row + last).tolist()
+    assert huge.max(1)[-2:].tolist() == [2, 3]
+    assert int(huge.argmax()) == huge.size - 1
+    assert int(qp.count_nonzero(huge + 1)) == huge.size
+    assert qp.cummax(huge)[-2:].tolist() == [2, 3]
+    assert (huge @ row)[-2:].tolist() == [row @ row, last @ row]
+    values, counts = qp.unique(huge, return_counts=True)
+    expected = (ROWS - 1) * np.bincount(row, minlength=4) + np.bincount(last)
+    assert (values.tolist(), counts.tolist()) == ([0, 1, 2, 3], expected.tolist())
+    assert qp.sort(huge, None)[-2:].tolist() == [2, 3]
+    assert [part.tolist() for part in qp.topk(huge, 1, None)] == [[3], [huge.size - 1]]
+    assert int(qp.random.integers(4, size=huge.size, seed=1)[2**32 :].max()) == 3
+
+
+def test_moves_past_2_to_the_32(huge):
+    end = huge.size - 1
+    for moved, place in [
+        (lambda: huge.T, (-1, -1)),
+        (lambda: np.flip(huge), (0, 0)),
+        (lambda: huge[:, ::2], (-1, -1)),
+        (lambda: qp.flatten([huge[0], huge]), (-1,)),
+        (lambda: qp.unpackbits(qp.packbits(huge, bits=2), bits=2), (end,)),
+        (lambda: huge[huge > 0], (-1,)),
+        (lambda: qp.take(huge, [0, end]), (1,)),
+        (lambda: qp.unique(huge, 0), (-1, -1)),
+    ]:
+        result = moved()
+        assert (int(result[place]), int(qp.count_nonzero(result == 3))) == (3, 1)
+    assert qp.flatnonzero(huge == 3).tolist() == [end]
+    assert [part.tolist() for part in (huge == 3).nonzero()] == [[ROWS - 1], [ROW.size - 1]]
+    changed = huge.copy()
+    changed.put([end, end, 2**32], [-1, -2, 0], update="add")
+    changed[-1, 5] = 3
+    assert qp.flatnonzero(changed != huge).tolist() == [end - ROW.size + 6, end]

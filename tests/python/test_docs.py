@@ -2,12 +2,13 @@ import re
 
 import pytest
 
+import qplanes as qp
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("format-spec/*.md")]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/operations.md"])
 def test_python_examples_run(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks
@@ -25,3 +26,15 @@ def test_links_lead_somewhere():
             assert target.exists(), f"{page.name}: {path}"
             if anchor:
                 assert f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower()
+
+
+def test_every_operation_is_in_the_reference():
+    reference = (ROOT / "docs/operations.md").read_text()
+    headers = "".join(
+        (ROOT / f"include/qplanes/{name}.h").read_text() for name in ("compute", "arrange")
+    )
+    for name in re.findall(r"QP_API qp_status (\w+)", headers):
+        assert re.search(rf"`{name}\b", reference), name
+    manual = reference + (ROOT / "docs/python.md").read_text()
+    for name in set(qp.__all__) - {"File", "Quality"}:
+        assert re.search(rf"(`|qp\.){name}\b", manual), name
