@@ -36,6 +36,7 @@ QP_INLINE qp_bounds qp_bounds_union(qp_bounds a, qp_bounds b) {
 
 /* The bits of a number that is not negative. */
 QP_INLINE int qp_bit_length(qp_wide value) {
+    // NOLINTNEXTLINE(clang-analyzer-core.*): it takes a widened number to have only 64 bits
     uint64_t high = (uint64_t)(value >> 64), low = (uint64_t)value;
     return high ? 128 - __builtin_clzll(high) : low ? 64 - __builtin_clzll(low) : 0;
 }

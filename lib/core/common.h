@@ -14,6 +14,9 @@
 #define QP_INLINE static inline __attribute__((always_inline))
 #define QP_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
+/* States an invariant for the analyzer. UBSan checks it. */
+#define QP_ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())
+
 /* Calls `release` with the variable's address when it leaves scope. */
 #define QP_SCOPED(release) __attribute__((cleanup(release)))
 

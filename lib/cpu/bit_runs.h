@@ -122,6 +122,7 @@ QP_INLINE vbyte run_word(const uint8_t *plane, int64_t at, int step) {
 
 QP_INLINE uint8_t run_byte(const uint8_t *plane, int64_t at, int step) {
     if (step > 0)
+        // NOLINTNEXTLINE(clang-analyzer-core.*): the caller masks off what lies past the run
         return (plane[at >> 3] << 8 | plane[(at >> 3) + 1]) >> (8 - (at & 7));
     return run_word(plane, at, step)[0];
 }
@@ -158,6 +159,7 @@ QP_INLINE void copy_whole_bytes(const uint8_t *from, int64_t at, int step, uint8
 /* Fills `count` elements of each plane of `to`. The step is that of `from`. */
 QP_INLINE void copy_run(qp_planes from, int step, qp_planes to, int64_t count, int flags) {
     int phase = (int)(to.offset & 7), head = (int)qp_min(-phase & 7, count);
+    QP_ASSUME(head >= 0 && head < 8);
     int64_t nbytes = (count - head) >> 3, middle = from.offset + head * step;
     int tail = (int)((count - head) & 7);
     bool shared_head = flags & SHARED_HEAD || (flags & SHARED_TAIL && head == count);

@@ -76,7 +76,9 @@ static void choose_box(box_plan *plan) {
             }
         }
         /* Powers of two keep the boxes on whole bytes. */
-        plan->extents[longest] = INT64_C(1) << (qp_bit_length(plan->extents[longest] - 1) - 1);
+        int halved = qp_bit_length(plan->extents[longest] - 1) - 1;
+        QP_ASSUME(halved >= 0);
+        plan->extents[longest] = INT64_C(1) << halved;
     }
 }
 
@@ -168,8 +170,7 @@ static void boxes_task(void *context, int64_t begin, int64_t end) {
 }
 
 void cpu_copy_boxes(const qp_copy_job *job) {
-    box_plan plan;
-    plan.job = job;
+    box_plan plan = {.job = job};
     for (int i = 0; i < job->ndim; i++) {
         plan.extents[i] = job->axes[i].length;
         plan.from.steps[i] = job->axes[i].from;
@@ -181,6 +182,7 @@ void cpu_copy_boxes(const qp_copy_job *job) {
     for (int i = 0; i < job->ndim; i++) {
         qp_axis axis = job->axes[i];
         int64_t extent = plan.extents[i];
+        QP_ASSUME(extent > 0);
         plan.boxes[i] =
             (qp_axis){qp_divide_up(axis.length, extent), axis.from * extent, axis.to * extent};
     }

@@ -45,6 +45,7 @@ static partial multiply_run(const qp_fold_job *job, qp_planes in, int64_t count)
 
 /* These two find the greatest of the codes XOR `flips`. */
 static partial best_of_few(qp_planes in, int64_t count, uint64_t flips) {
+    QP_ASSUME(in.type.bits > 0 && in.type.bits <= QP_MAX_BITS);
     uint64_t candidates = first_bits(count), key = 0;
     for (int p = in.type.bits - 1; p >= 0; p--) {
         uint64_t ones = candidates & (load_bits(plane_at(in, p), in.offset) ^ -(flips >> p & 1));

@@ -70,6 +70,7 @@ QP_INLINE void move_runs(const qp_index_job *job, int64_t begin, int64_t end, bo
         int count = (int)qp_min(LANE_TILE, end - first);
         locate(job, first, count, 1, 0, entries, sizeof *entries);
         for (int i = 0; i < count; i++) {
+            // NOLINTNEXTLINE(clang-analyzer-core.*): locate has filled them
             qp_planes entry = qp_planes_from(job->table, (int64_t)entries[i] * inner);
             qp_planes item = qp_planes_from(job->items, (first + i) * inner);
             int64_t ahead =
@@ -138,6 +139,7 @@ QP_INLINE void move_by_window(const qp_index_job *job, int64_t begin, int64_t en
 static void gather_windows_task(void *context, int64_t begin, int64_t end) {
     const qp_index_job *job = context;
     int64_t per_window = slices_per_window(job) * job->count * job->lines.inner;
+    QP_ASSUME(per_window > 0);
     for (int64_t stop; begin < end; begin = stop) {
         stop = qp_min(end, (begin / per_window + 1) * per_window);
         move_by_window(job, begin, stop, false);

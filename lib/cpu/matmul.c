@@ -64,7 +64,7 @@ QP_INLINE vint run_kernel(const uint8_t *a, const uint8_t *b, row_sizes sizes, i
         vword ones[LANES] = {0};
         bool is_first = at == 0;
         for (int64_t end = qp_min(at + sizes.stretch, sizes.nbytes); at < end;
-             at += planes * VECTOR_BYTES)
+             at += planes * VECTOR_BYTES) {
 #pragma GCC unroll 16
             for (int i = 0; i < LANES; i++) {
                 const uint8_t *x = a + i % KERNEL_ROWS * pitch + at,
@@ -75,6 +75,7 @@ QP_INLINE vint run_kernel(const uint8_t *a, const uint8_t *b, row_sizes sizes, i
                 else
                     ones[sum] = add_ones(ones[sum], x, y, planes, kind);
             }
+        }
 #pragma GCC unroll 16
         for (int i = 0; i < LANES; i++)
             sums[i] = (is_first ? (vint){0} : sums[i]) + (kind == BYTE_PRODUCTS

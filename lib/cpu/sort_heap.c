@@ -48,6 +48,7 @@ static void keep_first_of_line(const qp_sort_job *job, int64_t line, heap h) {
     qp_planes in = qp_planes_from(job->in, line * job->lines.length);
     uint64_t flips = key_flips(in.type, job->descending);
     in.type.is_signed = false;
+    QP_ASSUME(job->lines.length > 0 && h.size > 0);
     for (int64_t first = 0; first < job->lines.length; first += LANE_TILE) {
         int count = (int)qp_min(LANE_TILE, job->lines.length - first);
         cpu_unpack_tile(qp_planes_from(in, first), count, sizeof lanes[0], lanes);
@@ -68,7 +69,7 @@ static void keep_first_of_line(const qp_sort_job *job, int64_t line, heap h) {
 
 static void heap_task(void *context, int64_t begin, int64_t end) {
     const qp_sort_job *job = context;
-    CACHE_ALIGNED uint64_t codes[MOST_HEAP], indices[MOST_HEAP];
+    CACHE_ALIGNED uint64_t codes[MOST_HEAP] = {0}, indices[MOST_HEAP] = {0};
     int keep = (int)job->keep, batch = MOST_HEAP / keep;
     for (int64_t first = begin; first < end; first += batch) {
         int lines = (int)qp_min(batch, end - first);

@@ -308,15 +308,13 @@ QP_INLINE void run_circuit(qp_operation operation, number a, number b, number c,
 }
 
 /* Lets a back end compile one loop for each circuit. */
-#define QP_FOR_EACH_CIRCUIT(X)                                                                     \
-    X(QP_CAST)                                                                                     \
-    X(QP_NEGATE)                                                                                   \
-    X(QP_ABS)                                                                                      \
-    X(QP_SIGN)                                                                                     \
-    X(QP_NOT)                                                                                      \
-    X(QP_POPCOUNT) X(QP_ADD) X(QP_SUBTRACT) X(QP_MULTIPLY) X(QP_DIVIDE) X(QP_FLOOR_DIVIDE)         \
-        X(QP_FMOD) X(QP_REMAINDER) X(QP_POWER) X(QP_MINIMUM) X(QP_MAXIMUM) X(QP_AND) X(QP_OR)      \
-            X(QP_XOR) X(QP_SHIFT_LEFT) X(QP_SHIFT_RIGHT) X(QP_EQUAL) X(QP_NOT_EQUAL) X(QP_LESS)    \
-                X(QP_LESS_EQUAL) X(QP_GREATER) X(QP_GREATER_EQUAL) X(QP_CLAMP) X(QP_WHERE)
+// clang-format off
+#define QP_FOR_EACH_CIRCUIT(X) \
+    X(QP_CAST) X(QP_NEGATE) X(QP_ABS) X(QP_SIGN) X(QP_NOT) X(QP_POPCOUNT) \
+    X(QP_ADD) X(QP_SUBTRACT) X(QP_MULTIPLY) X(QP_DIVIDE) X(QP_FLOOR_DIVIDE) X(QP_FMOD) \
+    X(QP_REMAINDER) X(QP_POWER) X(QP_MINIMUM) X(QP_MAXIMUM) X(QP_AND) X(QP_OR) X(QP_XOR) \
+    X(QP_SHIFT_LEFT) X(QP_SHIFT_RIGHT) X(QP_EQUAL) X(QP_NOT_EQUAL) X(QP_LESS) X(QP_LESS_EQUAL) \
+    X(QP_GREATER) X(QP_GREATER_EQUAL) X(QP_CLAMP) X(QP_WHERE)
+// clang-format on
 
 #endif

@@ -111,15 +111,15 @@ static qp_status find_runs(const qp_tensor *rows, const qp_tensor *order, findin
     QP_TEMPORARY(starts);
     QP_TEMPORARY(ranks);
     QP_TRY(mark_starts(rows, &marks, error));
-    bool by_mask = rows->shape.dims[1] == 1;
-    if (!by_mask || found->wanted[FIRST] || found->wanted[COUNTS])
+    bool by_mask = rows->shape.dims[1] == 1, wants_counts = found->wanted[COUNTS];
+    if (!by_mask || found->wanted[FIRST] || wants_counts)
         QP_TRY(qp_flat_nonzero(marks, &starts, error));
     qp_tensor elements = qp_borrow_run(rows, 0, length);
     bool keeps_all = order && !by_mask && starts->shape.size == length;
     QP_TRY(by_mask     ? qp_mask_select(&elements, marks, NULL, &found->parts[VALUES], error)
            : keeps_all ? qp_tensor_share(rows, &found->parts[VALUES], error)
                        : qp_take(rows, 0, starts, NULL, &found->parts[VALUES], error));
-    if (found->wanted[COUNTS])
+    if (wants_counts)
         QP_TRY(run_lengths(starts, length, &found->parts[COUNTS], error));
     if (found->wanted[FIRST])
         QP_TRY(order ? qp_mask_select(order, marks, NULL, &found->parts[FIRST], error)

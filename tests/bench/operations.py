@@ -12,9 +12,6 @@ import statistics
 import time
 import timeit
 
-import numpy as np
-import torch
-
 import qplanes as qp
 from cases import CASES, Operands
 

@@ -19,7 +19,8 @@ static bool refuses(void) {
 }
 
 static void *counted(void *memory) {
-    long live = allocator.live += (long)malloc_usable_size(memory);
+    allocator.live += (long)malloc_usable_size(memory);
+    long live = allocator.live;
     if (live > allocator.peak)
         allocator.peak = live;
     return memory;

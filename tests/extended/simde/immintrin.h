@@ -11,7 +11,9 @@
 #define __m512 simde__m512
 #define __m512i simde__m512i
 
-/* SIMDe 0.7.4 lacks the rest. */
+/* SIMDe 0.7.4 misspells this alias, and lacks the rest. */
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 
 #define HALVES(convert, type, from)                                                                \
     __extension__({                                                                                \
