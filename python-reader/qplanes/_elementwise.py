@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 import numbers
+import typing
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Unpack
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
 from . import _operation as op
+from ._index import nonzero
 from ._operands import Operand, Result, as_operand, handle_of, run
 
 if TYPE_CHECKING:
@@ -179,9 +181,19 @@ def clip(
     return _apply(op.CLAMP, (as_operand(a), *bounds), how)
 
 
-def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /, **how: Unpack[Result]) -> QTensor:
-    """`x` where the condition is not zero, and `y` elsewhere."""
-    return _apply(op.WHERE, (as_operand(condition), as_operand(x), as_operand(y)), how)
+@overload
+def where(condition: ArrayLike, /) -> tuple[QTensor, ...]: ...
+@overload
+def where(
+    condition: ArrayLike, x: ArrayLike, y: ArrayLike, /, **how: Unpack[Result]
+) -> QTensor: ...
+def where(condition: ArrayLike, /, *choices: ArrayLike, **how: Any) -> Any:
+    """`x` where the condition is not zero, and `y` elsewhere. Without them, it is `nonzero`."""
+    if not choices and not how:
+        return nonzero(condition)
+    if len(choices) != 2:
+        raise ValueError("where takes both x and y, or neither")
+    return _apply(op.WHERE, tuple(map(as_operand, (condition, *choices))), typing.cast(Result, how))
 
 
 def masked_fill(a: ArrayLike, mask: ArrayLike, value: ArrayLike, **how: Unpack[Result]) -> QTensor:

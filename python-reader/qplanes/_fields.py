@@ -85,7 +85,9 @@ def from_fields(
     word_bits: int | None = None,
     signed: bool = False,
 ) -> QTensor:
-    """A tensor of the fields in the words, whose size is by default that of their dtype."""
+    """A tensor of the fields in the words, whose default size is their dtype's, or 8 in a list."""
+    if isinstance(words, list | tuple) and word_bits is None:
+        word_bits = 8
     if not isinstance(words, Planes):
         words = _arguments.to_array(words)
         if words.dtype.kind in "iu" and word_bits in (None, 8 * words.itemsize):
@@ -112,5 +114,7 @@ def unpackbits(
     signed: bool = False,
 ) -> Any:
     """The fields in the words: a QTensor for a QTensor, or else an array."""
+    if bits == 1 and word_bits is None and isinstance(a, np.ndarray | Planes) and a.dtype != "u1":
+        raise TypeError("as in NumPy, the words must be uint8, unless word_bits is given")
     fields = from_fields(a, bits, axis, count, bitorder, word_bits=word_bits, signed=signed)
     return fields if isinstance(a, Planes) else fields.unpack()

@@ -1,4 +1,4 @@
-"""NumPy's functions on QTensors. Those without a packed form get ``np.asarray`` of each."""
+"""NumPy's functions on QTensors. Those without a packed form get the values as arrays."""
 
 from __future__ import annotations
 
@@ -31,8 +31,12 @@ def _unique(
     return _order.unique(ar, axis, return_index, return_inverse, return_counts)
 
 
-def _where(condition: QTensor, *choices: QTensor) -> Any:
-    return _elementwise.where(condition, *choices) if choices else _index.nonzero(condition)
+def _stack_along(axis: int, least_rank: int) -> Function:
+    def function(tensors: Any) -> QTensor:
+        parts = [_shape.expand_dims(t, range(least_rank - t.ndim)) for t in map(as_tensor, tensors)]
+        return _lists.concatenate(parts, min(axis, parts[0].ndim - 1))
+
+    return function
 
 
 def _dot(a: Any, b: Any) -> Any:
@@ -69,12 +73,14 @@ _ADAPTERS: dict[str, Function] = {
     "size": lambda a, axis=None: a.size if axis is None else a.shape[axis],
     "reshape": lambda a, shape: _shape.reshape(a, shape),
     "unique": _unique,
-    "where": _where,
+    "hstack": _stack_along(1, 1),
+    "vstack": _stack_along(0, 2),
 }
 _UFUNC_ADAPTERS: dict[str, Function] = {
     "positive": _elementwise.cast,
     "divide": _elementwise.true_divide,
 }
+_NEED_OWN_DTYPE = {"can_cast", "copyto", "result_type", "save", "savez", "savez_compressed"}
 _REDUCTIONS: dict[str, tuple[Function, Function | None, _index.Update | None]] = {
     "add": (_reduce.sum, _reduce.cumsum, "add"),
     "multiply": (_reduce.prod, _reduce.cumprod, "multiply"),
@@ -104,12 +110,20 @@ def _accepts(function: Function, positional: int, keywords: tuple[str, ...]) -> 
     return set(bound.arguments.get("how", ())) <= {"out"}
 
 
-def _values(argument: Any) -> Any:
+def _has_floats(argument: Any) -> bool:
     if type(argument) in (list, tuple):
-        return type(argument)(map(_values, argument))
+        return any(map(_has_floats, argument))
+    is_array = isinstance(argument, np.ndarray | np.generic | Planes)
+    return isinstance(argument, float) or (is_array and argument.dtype.kind == "f")
+
+
+def _values(argument: Any, widens: bool) -> Any:
+    if type(argument) in (list, tuple):
+        return type(argument)(_values(item, widens) for item in argument)
     if not isinstance(argument, Planes):
         return argument
-    values = np.asarray(argument)
+    is_narrow = argument.dtype.kind in "iu" and argument.precision < 64
+    values = argument.unpack(np.int64) if widens and is_narrow else np.asarray(argument)
     # A write to this copy would be lost.
     values.flags.writeable = False
     return values
@@ -119,7 +133,11 @@ def _on_values(function: Function, arguments: tuple[Any, ...], keywords: Mapping
     outs = keywords.get("out")
     if any(isinstance(out, Planes) for out in (outs if isinstance(outs, tuple) else (outs,))):
         raise TypeError(f"{function.__name__} cannot write to a QTensor with these arguments")
-    return function(*_values(arguments), **{key: _values(x) for key, x in keywords.items()})
+    # In a tensor's own dtype, NumPy's sums and products would wrap.
+    widens = function.__name__ not in _NEED_OWN_DTYPE and keywords.get("dtype") is None
+    widens &= not (isinstance(function, np.ufunc) and _has_floats(arguments))
+    named = {key: _values(value, widens) for key, value in keywords.items()}
+    return function(*_values(arguments, widens), **named)
 
 
 def _call_twin(

@@ -102,6 +102,9 @@ class QTensor(Planes):
     def mT(self) -> QTensor:
         return _shape.swapaxes(self, -1, -2)
 
+    def dot(self, other: Any) -> Any:
+        return np.dot(self, other)
+
     def flatten(self) -> QTensor:
         """A copy with one axis."""
         return self.ravel().copy()

@@ -338,6 +338,9 @@ GRID = qp.arange(6).reshape(2, 3)
         (lambda: qp.flatten(GRID), TypeError, "list"),
         (lambda: qp.put(np.zeros(3, int), 0, 1), TypeError, "QTensor"),
         (lambda: qp.packbits(GRID, bits=3), ValueError, "1, 2, 4 or 8"),
+        (lambda: qp.unpackbits(GRID), TypeError, "word_bits"),
+        (lambda: qp.from_fields([256], 4), OverflowError, "9 unsigned bits"),
+        (lambda: qp.where(GRID, 1), ValueError, "both"),
         (lambda: qp.packbits(np.ones(3)), TypeError, "float64"),
     ],
 )

@@ -45,6 +45,10 @@ VALUES = np.random.default_rng(0).integers(1, 9, (4, 6))
         lambda a: np.bincount(a.ravel(), minlength=12),
         lambda a: np.zeros_like(a),
         lambda a: np.copy(a),
+        lambda a: np.vstack([a, a[0]]),
+        lambda a: np.hstack([a, a]),
+        lambda a: np.hstack([a[0], 7]),
+        lambda a: a[0].dot(a[1]),
     ],
 )
 def test_numpy_calls_stay_packed(call):
@@ -77,6 +81,16 @@ def test_numpy_calls_stay_packed(call):
 )
 def test_other_calls_get_the_values(call):
     assert_identical(call(qp.pack(VALUES)), call(VALUES))
+
+
+def test_other_calls_do_not_wrap_in_a_narrow_dtype():
+    tensor = qp.pack(np.array([200, 100], np.uint8))
+    assert np.diff(tensor).tolist() == [-100]
+    assert np.inner(tensor, tensor) == 50_000
+    assert np.add(tensor, tensor, where=True, out=None).tolist() == [400, 200]
+    assert (tensor * np.ones(2, np.float32)).dtype == np.float32
+    np.save("t.npy", tensor)
+    assert_identical(np.load("t.npy"), tensor)
 
 
 def test_outputs_of_either_kind():

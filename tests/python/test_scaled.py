@@ -210,3 +210,12 @@ def test_from_codes_takes_packed_codes():
         qp.from_codes(codes, 1.0, bits=1)
     with pytest.raises(TypeError, match="codes"):
         qp.from_codes(tensor, 1.0)
+
+
+def test_assignment_needs_the_same_parameters():
+    tensor, values = PER_TENSOR["scalars"].copy(), np.asarray(PER_TENSOR["scalars"])
+    tensor[0] = tensor[5]
+    assert_identical(tensor[0], values[5])
+    with pytest.raises(ValueError, match="parameters differ"):
+        tensor[1] = PER_TENSOR["levels"][1]
+    assert_identical(tensor[1], values[1])
