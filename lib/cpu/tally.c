@@ -22,34 +22,35 @@ QP_INLINE void spell_terms(number n, word valid, word *terms, int bits) {
 #pragma GCC unroll 4
     for (int p = 0; p < bits; p++) {
         word plane = get(n, p);
+        int known = 1 << p;
 #pragma GCC unroll 8
-        for (int t = 0; t < 1 << p; t++)
-            terms[t + (1 << p)] = terms[t] & plane;
+        for (int t = 0; t < known; t++)
+            terms[t + known] = terms[t] & plane;
     }
 }
 
 /* The counts for a code's low planes stay in registers, for one term of its high planes. */
 QP_INLINE void count_words(number keys, int64_t count, word *counts, int low_bits) {
     number high = {keys.base + low_bits * keys.stride, keys.stride, keys.bits - low_bits, false};
-    int words = (int)qp_divide_up(count, WORD_BITS);
+    int words = (int)qp_divide_up(count, WORD_BITS), low_terms = 1 << low_bits;
     word high_terms[TERM_WORDS][1 << (8 - LOW_BITS)];
     for (int w = 0; w < words; w++) {
         int64_t left = count - w * WORD_BITS;
         spell_terms(word_at(high, w), left < WORD_BITS ? first_of_word(left) : ALL_BITS,
                     high_terms[w], high.bits);
     }
-    for (int h = 0; h < 1 << high.bits; h++, counts += 1 << low_bits) {
+    for (int h = 0; h < 1 << high.bits; h++, counts += low_terms) {
         word partial[1 << LOW_BITS] = {0}, terms[1 << LOW_BITS];
         for (int w = 0; w < words; w++) {
             spell_terms(word_at(keys, w), high_terms[w][h], terms, low_bits);
             if (h)
                 partial[0] = vword_add_ones(partial[0], terms[0]);
 #pragma GCC unroll 8
-            for (int t = 1; t < 1 << low_bits; t++)
+            for (int t = 1; t < low_terms; t++)
                 partial[t] = vword_add_ones(partial[t], terms[t]);
         }
 #pragma GCC unroll 8
-        for (int t = 0; t < 1 << low_bits; t++)
+        for (int t = 0; t < low_terms; t++)
             counts[t] += vword_widen_ones(partial[t]);
     }
 }
