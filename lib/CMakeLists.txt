@@ -47,6 +47,20 @@ if(QPLANES_STORE)
   add_layer(qp_convert SOURCES convert/*.c USES PkgConfig::jansson PkgConfig::libzip)
 endif()
 
+# The tests also link the back end's C to the host, in place of runtime.cu.
+set(layers_without_cuda ${layers} PARENT_SCOPE)
+set(dependencies_without_cuda ${dependencies} PARENT_SCOPE)
+file(GLOB launches CONFIGURE_DEPENDS cuda/*.c)
+list(FILTER launches EXCLUDE REGEX "absent\\.c$")
+set(cuda_launches ${launches} PARENT_SCOPE)
+if(with_cuda)
+  add_layer(qp_cuda SOURCES ${launches})
+  add_layer(qp_cuda_runtime SOURCES cuda/runtime.cu USES CUDA::cudart_static
+            OPTIONS -fmad=false -Xptxas=--warn-on-spills)
+else()
+  add_layer(qp_cuda_absent SOURCES cuda/absent.c)
+endif()
+
 add_library(qplanes SHARED ${layers})
 add_library(qplanes_static STATIC ${layers})
 foreach(library qplanes qplanes_static)
@@ -55,7 +69,7 @@ foreach(library qplanes qplanes_static)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME qplanes)
 endforeach()
 # The worker threads outlive a dlclose, so the code must too.
-target_link_options(qplanes PRIVATE LINKER:-z,nodelete)
+target_link_options(qplanes PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
 set_target_properties(qplanes PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 if(SKBUILD)

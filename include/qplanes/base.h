@@ -31,7 +31,8 @@ typedef enum qp_status {
     QP_ERROR_SYSTEM, /* the operating system refused; see system_error */
     QP_ERROR_FORMAT, /* a damaged, foreign or unsupported file */
     QP_ERROR_CANCELLED,
-    QP_ERROR_ZERO_DIVISION
+    QP_ERROR_ZERO_DIVISION,
+    QP_ERROR_DEVICE /* a GPU that is missing, or has failed */
 } qp_status;
 
 typedef struct qp_error {
@@ -83,6 +84,7 @@ typedef struct qp_array {
     const int64_t *shape;
     const int64_t *strides; /* in bytes, of any sign; NULL for row-major */
     bool big_endian;
+    const char *device; /* where `data` is; NULL for "cpu". Only packing takes another. */
 } qp_array;
 
 /* The version of the library in use, which a shared library can make differ from QP_VERSION. */
@@ -91,5 +93,8 @@ QP_API const char *qp_version(void);
 QP_API const char *qp_instruction_set(void);
 /* The CPUs that this process may use, or the environment variable QPLANES_THREADS. */
 QP_API int qp_thread_count(void);
+/* The cudaStream_t for this thread's later calls, which is at first the default stream. A tensor's
+ * memory is freed on the stream that made it, so that stream must outlive it. */
+QP_API void qp_set_stream(void *stream);
 
 #endif

@@ -19,8 +19,9 @@ QP_API qp_status qp_pack(const qp_array *values, int bits, qp_sign sign, qp_tens
 /* Overwrites the codes of a tensor of the same shape. An overflow leaves its codes undefined. */
 QP_API qp_status qp_pack_into(const qp_array *values, qp_tensor *tensor, qp_error *error);
 
-/* Writes `count` codes, from element `first` on, to `out`, which is aligned for `dtype`.
- * A code that does not fit `dtype` is QP_ERROR_OVERFLOW, and leaves `out` as it was. */
+/* Writes `count` codes, from element `first` on, to `out`, which is aligned for `dtype` and
+ * on the tensor's device. A code that does not fit `dtype` is QP_ERROR_OVERFLOW, and leaves `out`
+ * as it was. */
 QP_API qp_status qp_unpack(const qp_tensor *tensor, int64_t first, int64_t count, qp_dtype dtype,
                            void *out, qp_error *error);
 /* The same for values, as float16, bfloat16, float32 or float64. They saturate. */

@@ -57,7 +57,8 @@ typedef struct qp_result {
     int bits; /* with is_signed, names the type */
     bool is_signed;
     qp_overflow overflow;
-    qp_tensor *into; /* it keeps its type; only results element by element broadcast to it */
+    qp_tensor *into;    /* it keeps its type; only results element by element broadcast to it */
+    const char *device; /* for a result with no tensor among its operands; NULL for "cpu" */
 } qp_result;
 
 #endif

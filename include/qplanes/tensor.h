@@ -25,7 +25,7 @@ QP_API qp_status qp_tensor_copy(const qp_tensor *tensor, qp_tensor **out, qp_err
 /* Views of the tensor stay valid. */
 QP_API void qp_tensor_free(qp_tensor *tensor);
 
-/* "cpu", which is the only device. */
+/* "cpu" or "cuda". The tensors of one call must be on the same device. */
 QP_API const char *qp_tensor_device(const qp_tensor *tensor);
 /* The tensor on a device: a view, if it is there already. */
 QP_API qp_status qp_tensor_to(const qp_tensor *tensor, const char *device, qp_tensor **out,

@@ -24,8 +24,8 @@ static qp_status view_window(qp_source_feed *feed, int64_t begin, int64_t entrie
         stride *= feed->window_dims[axis];
     }
     feed->window_first = begin * window_unit(tensor);
-    qp_array array = {feed->bytes,       tensor->dtype,        ndim,
-                      feed->window_dims, feed->window_strides, tensor->big_endian};
+    qp_array array = {feed->bytes,          tensor->dtype,      ndim, feed->window_dims,
+                      feed->window_strides, tensor->big_endian, NULL};
     return qp_array_feed_init(&feed->window, &array, error);
 }
 

@@ -16,17 +16,23 @@ struct qp_backend {
     const char *name, *device;
     /* The elements of a temporary that is made and used piece by piece. */
     int64_t slab;
-    void *(*allocate)(size_t nbytes);
-    void (*release)(void *bytes);
+    qp_status (*allocate)(size_t nbytes, qp_block *out, qp_error *error);
+    void (*release)(qp_block block);
+    /* Bytes from the host, and to it. Only a back end on another device has these. */
+    qp_status (*upload)(const void *from, size_t nbytes, void *to, qp_error *error);
+    qp_status (*download)(const void *from, size_t nbytes, void *to, qp_error *error);
 
     /* Writers of planes leave every bit outside their `count` elements as it is. */
 
-    /* Stores the low bits of each value. With no planes it only measures. */
-    qp_span (*pack)(const void *values, qp_dtype dtype, int64_t count, qp_planes out);
+    /* Stores the low bits of each value. With no planes it only measures. `span` is optional. */
+    qp_status (*pack)(const void *values, qp_dtype dtype, int64_t count, qp_planes out,
+                      qp_span *span, qp_error *error);
     /* Codes that do not fit `dtype` wrap. */
-    void (*unpack)(qp_planes codes, int64_t count, qp_dtype dtype, void *out);
-    void (*dequantize)(const qp_tensor *tensor, int64_t first, int64_t count, qp_dtype dtype,
-                       void *out);
+    qp_status (*unpack)(qp_planes codes, int64_t count, qp_dtype dtype, void *out, qp_error *error);
+    qp_status (*dequantize)(const qp_tensor *tensor, int64_t first, int64_t count, qp_dtype dtype,
+                            void *out, qp_error *error);
+
+    /* Only the CPU has the quantizer's three. */
 
     /* Adds the values to the set. Returns false once it would pass its limit. */
     bool (*collect_distinct)(const void *values, qp_dtype dtype, int64_t count, qp_value_set *set);
@@ -55,5 +61,9 @@ struct qp_backend {
 
 /* The best table for this processor. */
 const qp_backend *qp_cpu_backend(void);
+/* Fails in a build without CUDA, and where no GPU can be used. */
+qp_status qp_cuda_backend(const qp_backend **out, qp_error *error);
+/* NULL names the CPU. */
+qp_status qp_find_backend(const char *device, const qp_backend **out, qp_error *error);
 
 #endif

@@ -11,7 +11,13 @@
 #error "qplanes needs a 64-bit little-endian machine"
 #endif
 
+#ifdef __CUDACC__
+#define QP_INLINE static __host__ __device__ __forceinline__
+#define QP_UNROLL _Pragma("unroll")
+#else
+#define QP_UNROLL _Pragma("GCC unroll 8")
 #define QP_INLINE static inline __attribute__((always_inline))
+#endif
 #define QP_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 /* States an invariant for the analyzer. UBSan checks it. */

@@ -39,6 +39,9 @@ static qp_status read_array(qp_feed *feed, int64_t first, int64_t count, const v
 
 qp_status qp_array_feed_init(qp_array_feed *feed, const qp_array *array, qp_error *error) {
     *feed = (qp_array_feed){.feed = {.dtype = array->dtype, .read = read_array}, .array = *array};
+    if (array->device && strcmp(array->device, "cpu") != 0)
+        return QP_FAIL(error, QP_ERROR_TYPE, "an array on " QP_NAME " can only be packed",
+                       array->device);
     if (!qp_dtype_name(array->dtype))
         return QP_FAIL(error, QP_ERROR_TYPE, "the array has no valid element type");
     QP_TRY(qp_shape_init(&feed->feed.shape, array->ndim, array->shape, error));

@@ -9,7 +9,7 @@
 #include <qplanes/compute.h>
 
 #include "core/bounds.h"
-#include "core/tensor.h"
+#include "core/planes.h"
 
 enum { QP_MAX_OPERANDS = 3 };
 
@@ -30,6 +30,18 @@ typedef struct qp_map_job {
     qp_overflow overflow;
     qp_planes out; /* with no base, the job only checks that the results fit its type */
 } qp_map_job;
+
+/* Whether some results may have to be checked or saturated. */
+QP_INLINE bool qp_map_narrows(const qp_map_job *job) {
+    qp_code_type out = job->out.type;
+    return job->overflow != QP_WRAP && !qp_type_equal(qp_type_union(job->exact, out), out);
+}
+
+/* The planes that the circuit fills. */
+QP_INLINE qp_code_type qp_map_computed_type(const qp_map_job *job) {
+    qp_code_type wide = {(int)qp_max(job->exact.bits, job->out.type.bits), job->exact.is_signed};
+    return qp_map_narrows(job) ? wide : job->out.type;
+}
 
 /* The steps are in elements. */
 typedef struct qp_axis {
@@ -98,6 +110,7 @@ typedef struct qp_select_job {
     qp_selection selection;
     qp_planes mask, all, chosen;
     int64_t count; /* of the mask, which is one plane */
+    int64_t chosen_count;
 } qp_select_job;
 
 /* Sorts each line stably, and writes its first `keep` to [outer, keep]. If `inner` is above 1,

@@ -48,7 +48,8 @@ qp_param qp_tensor_param(const qp_tensor *tensor, qp_role role) {
                           .array = {.data = parameter->array.data,
                                     .dtype = parameter->array.dtype,
                                     .ndim = 2,
-                                    .shape = tensor->groups.shape}};
+                                    .shape = tensor->groups.shape,
+                                    .device = qp_tensor_device(tensor)}};
     return (qp_param){.kind = QP_PARAM_SCALAR, .scalar = parameter->scalar};
 }
 
@@ -56,7 +57,8 @@ qp_array qp_tensor_levels(const qp_tensor *tensor) {
     return (qp_array){.data = tensor->levels.data,
                       .dtype = tensor->levels.dtype,
                       .ndim = 1,
-                      .shape = &tensor->level_count};
+                      .shape = &tensor->level_count,
+                      .device = qp_tensor_device(tensor)};
 }
 
 int qp_tensor_group_axis(const qp_tensor *tensor) {

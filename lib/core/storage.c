@@ -4,13 +4,15 @@
 
 qp_status qp_storage_new(const qp_backend *backend, size_t nbytes, qp_storage **out,
                          qp_error *error) {
+    qp_block block;
+    QP_TRY(backend->allocate(nbytes + 2 * QP_STORAGE_MARGIN, &block, error));
     qp_storage *storage = malloc(sizeof *storage);
-    uint8_t *bytes = storage ? backend->allocate(nbytes + 2 * QP_STORAGE_MARGIN) : NULL;
-    if (!bytes) {
-        free(storage);
-        return QP_FAIL(error, QP_ERROR_MEMORY, "out of memory for %zu bytes", nbytes);
+    if (!storage) {
+        backend->release(block);
+        return QP_FAIL_MEMORY(error);
     }
-    *storage = (qp_storage){backend, bytes + QP_STORAGE_MARGIN, nbytes, 1, false};
+    *storage =
+        (qp_storage){backend, block, (uint8_t *)block.bytes + QP_STORAGE_MARGIN, nbytes, 1, false};
     *out = storage;
     return QP_OK;
 }
@@ -22,7 +24,7 @@ void qp_storage_retain(qp_storage *storage) {
 
 void qp_storage_release(qp_storage *storage) {
     if (storage && atomic_fetch_sub(&storage->references, 1) == 1) {
-        storage->backend->release(storage->bytes - QP_STORAGE_MARGIN);
+        storage->backend->release(storage->block);
         free(storage);
     }
 }

@@ -12,8 +12,14 @@ typedef struct qp_backend qp_backend;
  * ends of any view. They trust no bit outside the view. */
 enum { QP_STORAGE_MARGIN = 128 };
 
+/* An allocation, and the stream that made it. */
+typedef struct qp_block {
+    void *bytes, *stream;
+} qp_block;
+
 typedef struct qp_storage {
     const qp_backend *backend;
+    qp_block block;
     uint8_t *bytes;
     size_t nbytes;
     atomic_long references;

@@ -3,18 +3,11 @@
 
 #include <qplanes/tensor.h>
 
-#include "core/dtype.h"
+#include "core/planes.h"
 #include "core/shape.h"
 #include "core/storage.h"
 
 #define QP_MAX_LEVEL_BITS 8
-
-/* Element i of plane p is bit 7 - k % 8 of base[p * stride + k / 8], where k = offset + i. */
-typedef struct qp_planes {
-    uint8_t *base;
-    int64_t stride, offset;
-    qp_code_type type;
-} qp_planes;
 
 /* A row-major array of floats in a storage. It is absent when `storage` is NULL. */
 typedef struct qp_floats {
@@ -29,14 +22,6 @@ typedef struct qp_parameter {
     qp_floats array;
     double scalar;
 } qp_parameter;
-
-/* How elements fall into groups, which are numbered in row-major order. */
-typedef struct qp_grouping {
-    int axis;
-    int64_t size; /* 0 without groups */
-    int64_t columns;
-    int64_t shape[2]; /* rows, and groups per row */
-} qp_grouping;
 
 struct qp_tensor {
     qp_storage *storage;
@@ -67,6 +52,8 @@ qp_status qp_tensor_allocate_wide(const qp_backend *backend, const qp_shape *sha
 qp_status qp_tensor_share(const qp_tensor *tensor, qp_tensor **out, qp_error *error);
 /* Exchanges the planes and shapes of two tensors. */
 void qp_tensor_swap_planes(qp_tensor *a, qp_tensor *b);
+/* For a call that works on host memory. `what` completes "cannot". */
+qp_status qp_check_on_host(const qp_tensor *tensor, const char *what, qp_error *error);
 qp_status qp_check_writable(const qp_tensor *tensor, qp_error *error);
 /* Call it when the planes of a caller's tensor change. */
 void qp_tensor_mark_written(const qp_tensor *tensor);
@@ -88,35 +75,8 @@ int qp_default_group_axis(const qp_shape *shape);
 /* A size past the end of the row means the whole row. */
 qp_grouping qp_grouping_of(const qp_shape *shape, int axis, int64_t size);
 
-QP_INLINE int64_t qp_group_count(const qp_grouping *groups) {
-    return groups->shape[0] * groups->shape[1];
-}
-
-/* The first element of a group. One past the last group gives the tensor's size. */
-QP_INLINE int64_t qp_group_start(const qp_grouping *groups, int64_t group) {
-    return group / groups->shape[1] * groups->columns + group % groups->shape[1] * groups->size;
-}
-
-QP_INLINE int64_t qp_group_of(const qp_grouping *groups, int64_t element) {
-    return element / groups->columns * groups->shape[1] + element % groups->columns / groups->size;
-}
-
 QP_INLINE bool qp_is_per_group(const qp_parameter *parameter) {
     return parameter->nested || parameter->array.storage;
-}
-
-/* The same planes, counted from element `first`. */
-QP_INLINE qp_planes qp_planes_from(qp_planes planes, int64_t first) {
-    planes.offset += first;
-    return planes;
-}
-
-/* `count` planes from plane `lowest` up. They are signed if they include the sign plane. */
-QP_INLINE qp_planes qp_planes_select(qp_planes planes, int lowest, int count) {
-    planes.base += lowest * planes.stride;
-    planes.type.is_signed &= lowest + count == planes.type.bits;
-    planes.type.bits = count;
-    return planes;
 }
 
 QP_INLINE const qp_backend *qp_backend_of(const qp_tensor *tensor) {

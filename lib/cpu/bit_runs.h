@@ -4,14 +4,11 @@
 #define QP_CPU_BIT_RUNS_H
 
 #include "cpu/cpu.h"
+#include "kernels/codes.h"
 
 enum { WORD_BITS = 8 * VECTOR_BYTES, LINE_BITS = 8 * QP_CACHE_LINE, PREFETCH_BYTES = 1024 };
 
 #define EACH_BYTE UINT64_C(0x0101010101010101)
-
-QP_INLINE uint8_t *plane_at(qp_planes planes, int p) {
-    return planes.base + p * planes.stride;
-}
 
 QP_INLINE void prefetch_planes(qp_planes planes, int64_t count) {
     for (int p = 0; p < planes.type.bits; p++)
@@ -54,26 +51,6 @@ QP_INLINE int first_set(vword bits) {
     while (!bits[lane])
         lane++;
     return 64 * lane + __builtin_clzll(__builtin_bswap64(bits[lane]));
-}
-
-/* One element's planes, without extending its sign. */
-QP_INLINE uint64_t load_code(qp_planes planes, int64_t index) {
-    int64_t at = planes.offset + index;
-    uint64_t code = 0;
-    for (int p = planes.type.bits - 1; p >= 0; p--)
-        code = code << 1 | (plane_at(planes, p)[at >> 3] >> (~at & 7) & 1);
-    return code;
-}
-
-QP_INLINE qp_wide value_of_code(uint64_t code, qp_code_type type) {
-    int spare = 64 - type.bits;
-    return type.is_signed ? (qp_wide)((int64_t)(code << spare) >> spare) : (qp_wide)code;
-}
-
-/* Codes XOR this are unsigned keys in the order of their values, or in the opposite order. */
-QP_INLINE uint64_t key_flips(qp_code_type type, bool reversed) {
-    return (reversed ? UINT64_MAX >> (64 - type.bits) : 0) ^ (uint64_t)type.is_signed
-                                                                 << (type.bits - 1);
 }
 
 QP_INLINE int64_t count_ones_in(const uint8_t *plane, int64_t at, int64_t count) {

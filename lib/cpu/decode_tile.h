@@ -21,9 +21,7 @@ QP_INLINE void NAMED(convert)(const qp_floats *floats, int64_t first, int count,
 }
 
 QP_INLINE real NAMED(scalar_parameter)(const qp_tensor *tensor, qp_role role) {
-    double value = tensor->params[role].scalar;
-    return (real)(role != QP_SCALE && value == 0 ? QP_ABSENT_TERM
-                                                 : clamp_magnitude(value, REAL_MAX));
+    return (real)scalar_term(tensor->params[role].scalar, role == QP_SCALE, REAL_MAX);
 }
 
 static void NAMED(load_parameter)(const qp_tensor *tensor, qp_role role, int64_t first, int count,

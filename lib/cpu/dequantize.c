@@ -37,10 +37,6 @@ QP_INLINE void emit(value_sink *sink, const void *values, int count) {
     sink->out += count * sink->size;
 }
 
-QP_INLINE double clamp_magnitude(double value, double limit) {
-    return value > limit ? limit : value < -limit ? -limit : value;
-}
-
 QP_INLINE vfloat saturate_float(vfloat value, float limit) {
     return vfloat_min(vfloat_of(limit), vfloat_max(vfloat_of(-limit), value));
 }

@@ -106,11 +106,8 @@ static bool share_memory(qp_planes a, qp_planes b) {
 qp_status cpu_map(const qp_map_job *job, qp_error *error) {
     (void)error;
     qp_planes out = job->out;
-    map_plan plan = {job, .computed = out.type, .lead = out.offset % LINE_BITS};
-    plan.narrows = job->overflow != QP_WRAP && !qp_code_type_fits(job->exact, out.type);
-    if (plan.narrows)
-        plan.computed =
-            (qp_code_type){(int)qp_max(job->exact.bits, out.type.bits), job->exact.is_signed};
+    map_plan plan = {job, .computed = qp_map_computed_type(job), .lead = out.offset % LINE_BITS,
+                     .narrows = qp_map_narrows(job)};
     int planes = plan.computed.bits;
     map_loop *narrow_loop = cpu_narrow_loop(job, planes, plan.input_bits);
     plan.loop = narrow_loop ? narrow_loop : cpu_any_width_loop(job->operation);

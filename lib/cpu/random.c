@@ -3,19 +3,21 @@
 
 enum { RANDOM_TASK_ELEMENTS = 1 << 15 };
 
+/* Given a distribution that it knows, the compiler vectorises the loop. */
+QP_INLINE void draw_from(qp_random_job job, qp_distribution distribution, int64_t first, int count,
+                         uint64_t *lanes) {
+    job.distribution = distribution;
+    for (int i = 0; i < count; i++)
+        lanes[i] = random_element(&job, first + i);
+}
+
 static void draw(qp_random_job job, int64_t first, int count, uint64_t *lanes) {
     if (job.distribution == QP_NORMAL)
-        for (int i = 0; i < count; i++)
-            lanes[i] = random_normal(job.seed, first + i, job.mean, job.deviation);
+        draw_from(job, QP_NORMAL, first, count, lanes);
     else if (job.distribution == QP_BERNOULLI)
-        for (int i = 0; i < count; i++)
-            lanes[i] = random_fraction(job.seed, 0, first + i) < job.mean;
-    else if (job.span <= UINT32_MAX)
-        for (int i = 0; i < count; i++)
-            lanes[i] = job.low + random_narrow(job.seed, first + i, (uint32_t)job.span);
+        draw_from(job, QP_BERNOULLI, first, count, lanes);
     else
-        for (int i = 0; i < count; i++)
-            lanes[i] = job.low + random_wide(job.seed, first + i, job.span);
+        draw_from(job, QP_UNIFORM, first, count, lanes);
 }
 
 static void random_task(void *context, int64_t begin, int64_t end) {

@@ -3,6 +3,39 @@
 #define QUOTE(word) #word
 #define EXPAND_QUOTE(word) QUOTE(word)
 
+static qp_status allocate(size_t nbytes, qp_block *out, qp_error *error) {
+    *out = (qp_block){qp_allocate(nbytes), NULL};
+    return out->bytes ? QP_OK
+                      : QP_FAIL(error, QP_ERROR_MEMORY, "out of memory for %zu bytes", nbytes);
+}
+
+static void release(qp_block block) {
+    free(block.bytes);
+}
+
+static qp_status pack(const void *values, qp_dtype dtype, int64_t count, qp_planes out,
+                      qp_span *span, qp_error *error) {
+    (void)error;
+    qp_span found = cpu_pack(values, dtype, count, out);
+    if (span)
+        *span = found;
+    return QP_OK;
+}
+
+static qp_status unpack(qp_planes codes, int64_t count, qp_dtype dtype, void *out,
+                        qp_error *error) {
+    (void)error;
+    cpu_unpack(codes, count, dtype, out);
+    return QP_OK;
+}
+
+static qp_status dequantize(const qp_tensor *tensor, int64_t first, int64_t count, qp_dtype dtype,
+                            void *out, qp_error *error) {
+    (void)error;
+    cpu_dequantize(tensor, first, count, dtype, out);
+    return QP_OK;
+}
+
 static bool quantize(const qp_quantize_job *job) {
     if (job->method != QP_BY_FITTING)
         return cpu_encode_exactly(job);
@@ -14,11 +47,11 @@ const qp_backend ON_TARGET(backend) = {
     .name = EXPAND_QUOTE(QP_TARGET),
     .device = "cpu",
     .slab = 1 << 20,
-    .allocate = qp_allocate,
-    .release = free,
-    .pack = cpu_pack,
-    .unpack = cpu_unpack,
-    .dequantize = cpu_dequantize,
+    .allocate = allocate,
+    .release = release,
+    .pack = pack,
+    .unpack = unpack,
+    .dequantize = dequantize,
     .collect_distinct = cpu_collect_distinct,
     .survey = cpu_survey,
     .quantize = quantize,

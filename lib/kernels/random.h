@@ -4,6 +4,7 @@
 #define QP_KERNELS_RANDOM_H
 
 #include "core/jobs.h"
+#include "kernels/floats.h"
 
 /* Number `position` of SplitMix64's stream from `key`. */
 QP_INLINE uint64_t random_at(uint64_t key, uint64_t position) {
@@ -38,18 +39,6 @@ QP_INLINE bool draws_planes(const qp_random_job *job) {
     return job->distribution == QP_UNIFORM && job->span == UINT64_MAX >> (64 - job->out.type.bits);
 }
 
-QP_INLINE double double_from_bits(uint64_t bits) {
-    double value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-QP_INLINE uint64_t bits_of_double(double value) {
-    uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
 /* A multiple of 2^-52, from 0 to just under 1. */
 QP_INLINE double random_fraction(uint64_t seed, int stream, int64_t element) {
     return double_from_bits(bits_of_double(1) | random_draw(seed, stream, element) >> 12) - 1;
@@ -61,7 +50,7 @@ QP_INLINE double logarithm(double x) {
     double m = double_from_bits(bits_of_double(x) - ((exponent - 1023) << 52));
     double e = double_from_bits(bits_of_double(0x1p52) | exponent) - (0x1p52 + 1023);
     double t = (m - 1) / (m + 1), series = 0;
-#pragma GCC unroll 8
+    QP_UNROLL
     for (int power = 15; power > 0; power -= 2)
         series = series * (t * t) + 2.0 / power;
     return e * 0.6931471805599453 + t * series;
@@ -70,18 +59,34 @@ QP_INLINE double logarithm(double x) {
 /* For angles up to a quarter turn. */
 QP_INLINE double sine(double angle) {
     double series = 1;
-#pragma GCC unroll 8
+    QP_UNROLL
     for (int power = 17; power > 1; power -= 2)
         series = 1 - series * (angle * angle) * (1.0 / (power * (power - 1)));
     return angle * series;
 }
 
 /* Box and Muller's method, rounded to an integer of magnitude below 2^51. */
-QP_INLINE uint64_t random_normal(uint64_t seed, int64_t element, double mean, double deviation) {
+QP_INLINE uint64_t random_rounded_normal(uint64_t seed, int64_t element, double mean,
+                                         double deviation) {
     double radius = __builtin_sqrt(-2 * logarithm(1 - random_fraction(seed, 0, element)));
     double angle = (random_fraction(seed, 1, element) - 0.5) * 3.141592653589793;
     return bits_of_double(mean + deviation * (radius * sine(angle)) + 0x1.8p52) -
            bits_of_double(0x1.8p52);
+}
+
+QP_INLINE uint64_t random_element(const qp_random_job *job, int64_t element) {
+    if (job->distribution == QP_NORMAL)
+        return random_rounded_normal(job->seed, element, job->mean, job->deviation);
+    if (job->distribution == QP_BERNOULLI)
+        return random_fraction(job->seed, 0, element) < job->mean;
+    if (!draws_planes(job))
+        return job->low + (job->span <= UINT32_MAX
+                               ? random_narrow(job->seed, element, (uint32_t)job->span)
+                               : random_wide(job->seed, element, job->span));
+    uint64_t code = 0;
+    for (int p = 0; p < job->out.type.bits; p++)
+        code |= (random_plane(job->seed, p, element / 64) >> (element % 64 ^ 7) & 1) << p;
+    return code;
 }
 
 #endif

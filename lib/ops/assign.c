@@ -38,7 +38,7 @@ qp_status qp_values_to_assign(const qp_tensor *target, qp_operand values, qp_ove
     qp_code_type type = target->planes.type;
     qp_mapping cast = {QP_CAST,
                        {values},
-                       {0, type.bits, type.is_signed, overflow, NULL},
+                       {.bits = type.bits, .is_signed = type.is_signed, .overflow = overflow},
                        .backend = qp_backend_of(target)};
     if (source && qp_type_equal(source->planes.type, type) && !qp_overlaps(source, target)) {
         QP_TRY(qp_check_device(source, cast.backend, error));

@@ -30,14 +30,6 @@ qp_status qp_tensor_new(int ndim, const int64_t *dims, int precision, bool is_si
     return qp_full(ndim, dims, qp_int(0), QP_AS(type), out, error);
 }
 
-qp_status qp_tensor_to(const qp_tensor *tensor, const char *device, qp_tensor **out,
-                       qp_error *error) {
-    if (strcmp(device, qp_tensor_device(tensor)) != 0)
-        return QP_FAIL(error, QP_ERROR_ARGUMENT, "there is no device " QP_NAME ", only 'cpu'",
-                       device);
-    return qp_tensor_share(tensor, out, error);
-}
-
 qp_status qp_tensor_copy(const qp_tensor *tensor, qp_tensor **out, qp_error *error) {
     QP_SCOPED(qp_tensor_drop) qp_tensor *planes = NULL;
     QP_TRY(copy_planes(tensor, &tensor->shape, &planes, error));
@@ -101,7 +93,9 @@ qp_status qp_tensor_get_bit(const qp_tensor *tensor, int plane, int64_t index, b
                             qp_error *error) {
     qp_planes bit;
     QP_TRY(locate_bit(tensor, plane, index, &bit, error));
-    qp_backend_of(tensor)->unpack(bit, 1, QP_BOOL, out);
+    qp_bounds bounds;
+    QP_TRY(qp_backend_of(tensor)->measure(bit, 1, &bounds, error));
+    *out = bounds.high;
     return QP_OK;
 }
 

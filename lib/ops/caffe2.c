@@ -68,6 +68,7 @@ qp_status qp_from_caffe2(const void *buffer, size_t nbytes, int ndim, const int6
 
 qp_status qp_to_caffe2(const qp_tensor *tensor, qp_negatives negatives, void *buffer, size_t nbytes,
                        qp_error *error) {
+    QP_TRY(qp_check_on_host(tensor, "export", error));
     if (tensor->groups.size || tensor->levels.storage || tensor->dropped ||
         tensor->params[QP_OFFSET].scalar != 0)
         return QP_FAIL(error, QP_ERROR_ARGUMENT,

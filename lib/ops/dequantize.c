@@ -9,6 +9,5 @@ qp_status qp_dequantize(const qp_tensor *tensor, int64_t first, int64_t count, q
                        qp_dtype_label(dtype));
     QP_TRY(qp_check_run(tensor, first, count, error));
     QP_DEFAULT_FLOAT_MODE();
-    qp_backend_of(tensor)->dequantize(tensor, first, count, dtype, out);
-    return QP_OK;
+    return qp_backend_of(tensor)->dequantize(tensor, first, count, dtype, out, error);
 }

@@ -41,15 +41,15 @@ static bool plane_is_words(const field_plan *plan, qp_planes fields) {
 }
 
 /* Moves the first `whole` words of each line that way. */
-static void move_plane_bytes(const qp_backend *backend, const field_plan *plan, qp_planes fields,
-                             qp_planes words, int64_t whole, bool packs) {
+static qp_status move_plane_bytes(const qp_backend *backend, const field_plan *plan,
+                                  qp_planes fields, qp_planes words, int64_t whole, bool packs,
+                                  qp_error *error) {
     uint8_t *bytes = fields.base + fields.offset / 8;
     if (plan->options.first_low)
         words = (qp_planes){words.base + 7 * words.stride, -words.stride, words.offset, words.type};
-    if (packs)
-        backend->pack(bytes, QP_UINT8, plan->lines.outer * whole, words);
-    else
-        backend->unpack(words, plan->lines.outer * whole, QP_UINT8, bytes);
+    int64_t count = plan->lines.outer * whole;
+    return packs ? backend->pack(bytes, QP_UINT8, count, words, NULL, error)
+                 : backend->unpack(words, count, QP_UINT8, bytes, error);
 }
 
 /* Moves `slots` fields of each of `count` words, from word `first` of each line on. */
@@ -85,7 +85,7 @@ static qp_status move_fields(const field_plan *plan, const qp_tensor *fields,
     if (moved < (packs ? room : plan->lines.length))
         QP_TRY(qp_fill(backend, target->planes, target->shape.size, 0, error));
     if (plane_is_words(plan, fields->planes))
-        move_plane_bytes(backend, plan, fields->planes, words->planes, whole, packs);
+        QP_TRY(move_plane_bytes(backend, plan, fields->planes, words->planes, whole, packs, error));
     else
         QP_TRY(move_slots(backend, plan, fields->planes, words->planes, 0, whole, plan->per_word,
                           packs, error));

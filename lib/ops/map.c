@@ -196,14 +196,15 @@ static qp_status separate_operands(map_call *call, const qp_tensor *into, qp_err
 static qp_status read_operands(const qp_mapping *mapping, map_call *call, qp_error *error) {
     const qp_tensor *into = mapping->how.into;
     const qp_shape *first = mapping->shape;
-    call->backend = into ? qp_backend_of(into) : mapping->backend;
+    const qp_tensor *placed = into;
     for (int i = 0; i < qp_arity(mapping->operation); i++) {
         const qp_tensor *tensor = mapping->operands[i].tensor;
         set_operand(call, i, mapping->operands[i]);
         first = first || !tensor ? first : &tensor->shape;
-        call->backend = call->backend || !tensor ? call->backend : qp_backend_of(tensor);
+        placed = placed ? placed : tensor;
     }
-    call->backend = call->backend ? call->backend : qp_cpu_backend();
+    if (!(call->backend = mapping->backend))
+        QP_TRY(qp_choose_backend(&mapping->how, placed, &call->backend, error));
     call->shape = first ? *first : (qp_shape){.size = 1};
     for (int i = 0; i < QP_MAX_OPERANDS; i++)
         if (call->tensors[i]) {

@@ -5,7 +5,8 @@
 
 static qp_status select_by(qp_selection selection, const qp_tensor *truth, qp_planes all,
                            const qp_tensor *chosen, qp_error *error) {
-    qp_select_job job = {selection, truth->planes, all, chosen->planes, truth->shape.size};
+    qp_select_job job = {selection,      truth->planes,     all,
+                         chosen->planes, truth->shape.size, chosen->shape.size};
     return chosen->shape.size ? qp_backend_of(truth)->select(&job, error) : QP_OK;
 }
 

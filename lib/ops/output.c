@@ -41,11 +41,21 @@ qp_status qp_check_into_shape(const qp_tensor *into, const qp_shape *shape, qp_e
     return QP_OK;
 }
 
+qp_status qp_choose_backend(const qp_result *how, const qp_tensor *tensor, const qp_backend **out,
+                            qp_error *error) {
+    if (tensor && !how->device) {
+        *out = qp_backend_of(tensor);
+        return QP_OK;
+    }
+    QP_TRY(qp_find_backend(how->device, out, error));
+    return tensor ? qp_check_device(tensor, *out, error) : QP_OK;
+}
+
 qp_status qp_output_begin(qp_output *output, const qp_result *how, const qp_tensor *input,
                           qp_error *error) {
     QP_TRY(qp_read_how(how, &output->how, error));
     const qp_tensor *placed = output->how.into ? output->how.into : input;
-    output->backend = placed ? qp_backend_of(placed) : qp_cpu_backend();
+    QP_TRY(qp_choose_backend(&output->how, placed, &output->backend, error));
     return input ? qp_output_reads(output, input, error) : QP_OK;
 }
 

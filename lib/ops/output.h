@@ -26,6 +26,10 @@ qp_status qp_check_overflow(qp_overflow overflow, qp_error *error);
 qp_status qp_read_how(const qp_result *given, qp_result *out, qp_error *error);
 qp_status qp_check_into_shape(const qp_tensor *into, const qp_shape *shape, qp_error *error);
 
+/* That of the tensor, which may be NULL, or else the one that the options name. */
+qp_status qp_choose_backend(const qp_result *how, const qp_tensor *tensor, const qp_backend **out,
+                            qp_error *error);
+
 /* The input, which may be NULL, gives the device. */
 qp_status qp_output_begin(qp_output *output, const qp_result *how, const qp_tensor *input,
                           qp_error *error);

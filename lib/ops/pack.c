@@ -13,7 +13,9 @@ static qp_status pack_slabs(const qp_backend *backend, qp_feed *feed, qp_planes 
         count = qp_min(qp_feed_slab(feed), feed->shape.size - first);
         const void *values;
         QP_TRY(feed->read(feed, first, count, &values, error));
-        qp_span span = backend->pack(values, feed->dtype, count, qp_planes_from(planes, first));
+        qp_span span;
+        QP_TRY(
+            backend->pack(values, feed->dtype, count, qp_planes_from(planes, first), &span, error));
         total.magnitudes |= span.magnitudes;
         total.negative |= span.negative;
     }
@@ -31,8 +33,8 @@ qp_status qp_check_sign(qp_sign sign, qp_error *error) {
                                       : QP_OK;
 }
 
-qp_status qp_pack_feed(qp_feed *feed, int bits, qp_sign sign, qp_tensor **out, qp_error *error) {
-    const qp_backend *backend = qp_cpu_backend();
+static qp_status pack_on(const qp_backend *backend, qp_feed *feed, int bits, qp_sign sign,
+                         qp_tensor **out, qp_error *error) {
     QP_TRY(qp_check_sign(sign, error));
     qp_code_type needed = qp_dtype_range(feed->dtype), type = {bits, sign == QP_SIGNED};
     if (!bits && feed->dtype != QP_BOOL)
@@ -52,20 +54,41 @@ qp_status qp_pack_feed(qp_feed *feed, int bits, qp_sign sign, qp_tensor **out, q
     return QP_OK;
 }
 
+qp_status qp_pack_feed(qp_feed *feed, int bits, qp_sign sign, qp_tensor **out, qp_error *error) {
+    return pack_on(qp_cpu_backend(), feed, bits, sign, out, error);
+}
+
+/* A feed only hands out the addresses of a plain array, so that one may be on any device. */
+static qp_status feed_from(const qp_array *values, qp_array_feed *array, const qp_backend **backend,
+                           qp_error *error) {
+    qp_array addresses = *values;
+    addresses.device = NULL;
+    QP_TRY(qp_array_feed_init(array, &addresses, error));
+    QP_TRY(qp_find_backend(values->device, backend, error));
+    if (*backend != qp_cpu_backend() && array->feed.shape.size && !array->feed.is_direct)
+        return QP_FAIL(error, QP_ERROR_ARGUMENT,
+                       "an array on %s must be row-major, aligned and little-endian",
+                       values->device);
+    return QP_OK;
+}
+
 qp_status qp_pack(const qp_array *values, int bits, qp_sign sign, qp_tensor **out,
                   qp_error *error) {
     QP_SCOPED(qp_array_feed_drop) qp_array_feed array;
-    QP_TRY(qp_array_feed_init(&array, values, error));
-    return qp_pack_feed(&array.feed, bits, sign, out, error);
+    const qp_backend *backend;
+    QP_TRY(feed_from(values, &array, &backend, error));
+    return pack_on(backend, &array.feed, bits, sign, out, error);
 }
 
 qp_status qp_pack_into(const qp_array *values, qp_tensor *tensor, qp_error *error) {
     QP_SCOPED(qp_array_feed_drop) qp_array_feed array;
-    QP_TRY(qp_array_feed_init(&array, values, error));
+    const qp_backend *backend;
+    QP_TRY(feed_from(values, &array, &backend, error));
     if (!qp_shape_equal(&array.feed.shape, &tensor->shape))
         return QP_FAIL(error, QP_ERROR_ARGUMENT, "the values have the shape %s, and the tensor %s",
                        qp_shape_format(&array.feed.shape).text,
                        qp_shape_format(&tensor->shape).text);
+    QP_TRY(qp_check_device(tensor, backend, error));
     QP_TRY(qp_check_writable(tensor, error));
     qp_tensor_mark_written(tensor);
     qp_code_type needed;
@@ -89,6 +112,6 @@ qp_status qp_unpack(const qp_tensor *tensor, int64_t first, int64_t count, qp_dt
                        qp_dtype_label(dtype));
     QP_TRY(qp_check_run(tensor, first, count, error));
     QP_TRY(qp_check_codes_fit(tensor, first, count, qp_dtype_range(dtype), error));
-    qp_backend_of(tensor)->unpack(qp_planes_from(tensor->planes, first), count, dtype, out);
-    return QP_OK;
+    return qp_backend_of(tensor)->unpack(qp_planes_from(tensor->planes, first), count, dtype, out,
+                                         error);
 }

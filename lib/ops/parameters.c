@@ -1,6 +1,7 @@
 /* Parameters and codes that the caller brings. */
 #include "core/float_mode.h"
 #include "core/strided.h"
+#include "ops/operands.h"
 #include "ops/ops.h"
 
 #include <qplanes/compute.h>
@@ -34,6 +35,7 @@ qp_status qp_check_finite(qp_feed *feed, qp_error *error) {
 
 static qp_status copy_floats(const qp_tensor *tensor, const qp_array *array, qp_floats *out,
                              qp_error *error) {
+    QP_TRY(qp_check_on_host(tensor, "give an array of parameters to", error));
     QP_SCOPED(qp_array_feed_drop) qp_array_feed values;
     QP_TRY(qp_array_feed_init(&values, array, error));
     if (!qp_dtype_is_wide_float(array->dtype))
@@ -128,6 +130,7 @@ static qp_status copy_parameter(const qp_tensor *tensor, const qp_grouping *grou
         return copy_floats(tensor, &param->array, &out->array, error);
     case QP_PARAM_TENSOR:
         QP_TRY(check_shape(tensor, groups, param, error));
+        QP_TRY(qp_check_device(param->tensor, qp_backend_of(tensor), error));
         return copy_nested(param->tensor, groups, &out->nested, error);
     }
     return QP_FAIL(error, QP_ERROR_ARGUMENT, "%d is no qp_param_kind", param->kind);

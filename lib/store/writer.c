@@ -117,7 +117,9 @@ static qp_status add_node(qp_writer *writer, const char *name, const qp_tensor *
 
 qp_status qp_writer_add_tensor(qp_writer *writer, const char *name, const qp_tensor *tensor,
                                qp_error *error) {
-    return end_entry(writer, QP_TENSORS, name, add_node(writer, name, tensor, NULL, error), error);
+    qp_status status = qp_check_on_host(tensor, "save", error);
+    return end_entry(writer, QP_TENSORS, name,
+                     status == QP_OK ? add_node(writer, name, tensor, NULL, error) : status, error);
 }
 
 qp_status qp_writer_add_feed(qp_writer *writer, const char *name, qp_feed *feed, qp_error *error) {

@@ -30,6 +30,8 @@ extern PyMethodDef tensor_methods[], codec_methods[], compute_methods[], arrange
 /* Sets the exception that NumPy would, and returns false. */
 bool raise_error(const qp_error *error);
 PyObject *none_if(bool succeeded);
+/* For calls that fill or read host memory. Otherwise it raises TypeError. */
+bool is_on_host(const qp_tensor *tensor);
 
 /* Takes over the tensor, and frees it after a failure. */
 PyObject *wrap_if(bool succeeded, qp_tensor *tensor);

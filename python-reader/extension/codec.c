@@ -26,6 +26,7 @@ static PyObject *decode(PyObject *arguments, decoder *call) {
     HELD_BUFFER out = {0};
     return none_if(PyArg_ParseTuple(arguments, "O&LO&O&", as_tensor, &tensor, &first, as_dtype,
                                     &dtype, as_output, &out) &&
+                   is_on_host(tensor) &&
                    SUCCEEDS(call(tensor, first, out.len / (int64_t)qp_dtype_size(dtype), dtype,
                                  out.buf, &error)));
 }

@@ -37,6 +37,14 @@ PyObject *none_if(bool succeeded) {
     return succeeded ? Py_NewRef(Py_None) : NULL;
 }
 
+bool is_on_host(const qp_tensor *tensor) {
+    if (strcmp(qp_tensor_device(tensor), "cpu") == 0)
+        return true;
+    PyErr_Format(PyExc_TypeError, "the tensor is on %s; call .to(\"cpu\") to get arrays from it",
+                 qp_tensor_device(tensor));
+    return false;
+}
+
 static void free_tensor(PyObject *capsule) {
     qp_tensor_free(PyCapsule_GetPointer(capsule, tensor_capsule));
 }
@@ -142,8 +150,8 @@ PyMODINIT_FUNC PyInit__core(void) {
     PyObject *module = PyModule_Create(&definition);
     if (!module)
         return NULL;
-    error_class = PyErr_NewExceptionWithDoc("qplanes.Error",
-                                            "A damaged, foreign or unsupported file.", NULL, NULL);
+    error_class = PyErr_NewExceptionWithDoc(
+        "qplanes.Error", "A damaged, foreign or unsupported file, or a failed device.", NULL, NULL);
     if (PyModule_AddObjectRef(module, "Error", error_class) != 0 ||
         PyModule_AddStringConstant(module, "version", qp_version()) != 0 ||
         PyModule_AddFunctions(module, tensor_methods) != 0 ||

@@ -66,7 +66,7 @@ FUNCTION(get_param) {
     if (param.kind == QP_PARAM_SCALAR)
         return PyFloat_FromDouble(param.scalar);
     if (param.kind == QP_PARAM_ARRAY)
-        return copy_out(&param.array);
+        return is_on_host(tensor) ? copy_out(&param.array) : NULL;
     RETURN_TENSOR(qp_tensor_copy(param.tensor, &result, &error));
 }
 
@@ -75,7 +75,7 @@ FUNCTION(levels) {
     if (!PyArg_ParseTuple(arguments, "O&", as_tensor, &tensor))
         return NULL;
     qp_array table = qp_tensor_levels(tensor);
-    return table.data ? copy_out(&table) : none_if(true);
+    return table.data && is_on_host(tensor) ? copy_out(&table) : none_if(!table.data);
 }
 
 FUNCTION(with_param) {

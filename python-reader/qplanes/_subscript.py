@@ -217,7 +217,7 @@ def update_item(tensor: QTensor, index: Any, values: Any, update: Update = "assi
             _core.slice_assign(tensor._handle, tuple(plan.ranges), fitted)
             return
         # A true scalar picks the whole window once.
-        plan = _Plan(tensor.shape, [as_tensor(True), *items])
+        plan = _Plan(tensor.shape, [as_tensor(True).to(tensor.device), *items])
     window = plan.window(tensor)
     table, axis = plan.table(window)
     if table.writable or not tensor.writable:

@@ -124,17 +124,17 @@ class QTensor(Planes):
         if wanted.kind not in "iu":
             return self.dequantize(wanted)
         signed = wanted.kind == "i"
-        out = QTensor(_core.empty(self.shape, 8 * wanted.itemsize - signed, signed))
+        out = QTensor(_core.empty(self.shape, 8 * wanted.itemsize - signed, signed)).to(self.device)
         return each.cast(self, out=out, overflow=overflow)
 
     def item(self) -> Any:
         """The only element, as a Python number."""
         if self.size != 1:
             raise ValueError(f"a tensor of {self.size} elements is not one number")
-        return self.__array__().item()
+        return self.to("cpu").__array__().item()
 
     def tolist(self) -> Any:
-        return self.__array__().tolist()
+        return self.to("cpu").__array__().tolist()
 
     def _scalar(self) -> Any:
         if self.size != 1:

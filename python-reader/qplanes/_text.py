@@ -12,6 +12,8 @@ def _is_summarised(tensor: Planes) -> bool:
 
 
 def values_text(tensor: Planes, separator: str, prefix: str = "") -> str:
+    if tensor.device != "cpu":
+        return "..."
     if not _is_summarised(tensor) or not tensor.ndim:
         return np.array2string(np.asarray(tensor), separator=separator, prefix=prefix)
     # One more entry than is shown makes NumPy print its ellipsis.
@@ -32,12 +34,14 @@ def values_text(tensor: Planes, separator: str, prefix: str = "") -> str:
 
 
 def represent(tensor: Planes) -> str:
+    shows_all = tensor.size and not _is_summarised(tensor) and tensor.device == "cpu"
     details = {
-        "shape": tensor.shape if _is_summarised(tensor) or not tensor.size else None,
+        "shape": None if shows_all else tensor.shape,
         "bits": tensor.bits,
         "signed": tensor.signed or None,
         "group_size": tensor.group_size,
         "dtype": tensor.dtype,
+        "device": None if tensor.device == "cpu" else repr(tensor.device),
     }
     named = "".join(f", {name}={value}" for name, value in details.items() if value is not None)
     return f"QTensor({values_text(tensor, ', ', 'QTensor(')}{named})"

@@ -121,7 +121,7 @@ static double measure(const workload *work, int64_t rows, void *values) {
     int64_t size = (int64_t)qp_dtype_size(work->dtype), skipped = work->twist == OFFSET;
     int64_t shape[] = {rows + skipped, COLUMNS}, transposed[] = {size, size * rows};
     qp_array array = {values, work->dtype, 2, shape, work->twist == TRANSPOSED ? transposed : NULL,
-                      false};
+                      false,  NULL};
     qp_tensor *whole = encode(work, &array), *view;
     check(work->twist == TOP_PLANES ? qp_tensor_top_planes(whole, work->bits / 2, &view, &error)
                                     : qp_tensor_slice(whole, skipped, shape[0], &view, &error));

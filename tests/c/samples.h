@@ -13,7 +13,8 @@
     (int)COUNT(((int64_t[]){__VA_ARGS__})), (int64_t[]) {                                          \
         __VA_ARGS__                                                                                \
     }
-#define ARRAY(values, dtype, ...) (&(qp_array){values, dtype, SHAPE(__VA_ARGS__), NULL, false})
+#define ARRAY(values, dtype, ...)                                                                  \
+    (&(qp_array){values, dtype, SHAPE(__VA_ARGS__), NULL, false, NULL})
 
 /* Exactly this many bytes, so that the sanitizer sees any step outside. */
 static inline void *allocate(size_t nbytes) {

@@ -150,7 +150,7 @@ TEST(strides_byte_order_and_misalignment_do_not_matter) {
         element[1] = codes[i];
     }
     qp_tensor *tensor;
-    qp_array array = {origin, QP_INT16, SHAPE(rows, columns), strides, true};
+    qp_array array = {origin, QP_INT16, SHAPE(rows, columns), strides, true, NULL};
     assert_ok(qp_pack(&array, 11, QP_SIGNED, &tensor, &error));
     assert_planes(tensor, codes);
     qp_tensor_free(tensor);

@@ -32,10 +32,10 @@ int main(void) {
             QP_OPTIONS(qp_quantize_options, .bits = 1 + round % 16,
                        .group_size = group_sizes[round / 16 % 4], .symmetric = round % 5 == 0);
         qp_tensor *source, *tensor;
-        if (qp_from_codes(&(qp_array){codes, QP_INT64, 2, shape, NULL, false}, &coding, &source,
-                          NULL) ||
+        if (qp_from_codes(&(qp_array){codes, QP_INT64, 2, shape, NULL, false, NULL}, &coding,
+                          &source, NULL) ||
             qp_dequantize(source, 0, SIZE, dtype, values, NULL) ||
-            qp_quantize(&(qp_array){values, dtype, 2, shape, NULL, false}, &options, &tensor,
+            qp_quantize(&(qp_array){values, dtype, 2, shape, NULL, false, NULL}, &options, &tensor,
                         NULL) ||
             qp_dequantize(tensor, 3, SIZE - 3, dtype, decoded, NULL) ||
             qp_unpack(tensor, 3, SIZE - 3, QP_INT64, codes, NULL))

@@ -11,6 +11,7 @@ void report_failure(const char *message) {
 int main(void) {
     for (size_t i = 0; i < operation_count; i++)
         run_trials(&operations[i]);
-    printf("%zu operations passed on %s\n", operation_count, qp_instruction_set());
+    printf("%zu operations passed on %s\n", operation_count,
+           trial.device ? trial.device : qp_instruction_set());
     return 0;
 }

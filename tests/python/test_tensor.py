@@ -1,4 +1,5 @@
 import copy
+import os
 
 import numpy as np
 import pytest
@@ -207,3 +208,9 @@ def test_outputs_can_be_reused():
 def test_bad_arguments_raise_what_numpy_would(call, error):
     with pytest.raises(error):
         call()
+
+
+@pytest.mark.skipif(os.path.exists("/dev/nvidiactl"), reason="this machine has a GPU")
+def test_asking_for_a_missing_gpu_says_why():
+    with pytest.raises(qp.Error, match=r"no GPU can be used|built without CUDA"):
+        qp.pack([1, 2]).to("cuda")

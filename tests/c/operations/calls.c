@@ -42,7 +42,7 @@ void give_up(const char *format, ...) {
 void run_trials(const operation *row) {
     const char *setting = getenv("QPLANES_SEEDS");
     current = row;
-    for (int number = 0; number < 200 * (setting ? strtol(setting, NULL, 10) : 1); number++) {
+    for (int number = 0; number < 200 * (setting ? strtod(setting, NULL) : 1); number++) {
         random_state = (uint64_t)(row - operations) << 32 | number;
         /* The large ones reach the code that splits work between threads. */
         int64_t size = number % 200 == 199 ? 1200000
@@ -50,7 +50,8 @@ void run_trials(const operation *row) {
                        : number % 4 == 2   ? 6000
                        : number % 4 == 3   ? 600
                                            : 40;
-        trial = (struct trial){number, number % 1000 == 599 ? 4 * size : size};
+        trial = (struct trial){number, number % 1000 == 599 ? 4 * size : size,
+                               getenv("QPLANES_TEST_DEVICE")};
         row->check(row->variant);
         end_trial();
     }
@@ -72,7 +73,8 @@ static qp_tensor *overlapping_output(const plain *expected) {
 }
 
 static void choose_options(const plain *expected) {
-    call.options = (qp_result)QP_OPTIONS(qp_result, .overflow = (qp_overflow)below(3));
+    call.options =
+        (qp_result)QP_OPTIONS(qp_result, .overflow = (qp_overflow)below(3), .device = trial.device);
     how = &call.options;
     if (one_in(3) && (call.options.into = overlapping_output(expected)))
         return;
@@ -146,6 +148,7 @@ static void check_result(qp_tensor *result, const plain *expected) {
     REQUIRE(!result == !expected->at);
     if (!kept(result))
         return;
+    REQUIRE(!how || !trial.device || !strcmp(qp_tensor_device(result), trial.device));
     plain actual = values_of(result);
     REQUIRE(actual.shape.ndim == expected->shape.ndim);
     REQUIRE(!memcmp(actual.shape.dims, expected->shape.dims, actual.shape.ndim * sizeof(int64_t)));

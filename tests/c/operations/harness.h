@@ -42,7 +42,7 @@ typedef struct {
 extern const operation operations[];
 extern const size_t operation_count;
 
-/* QPLANES_SEEDS multiplies the number of trials. */
+/* QPLANES_SEEDS multiplies the number of trials, and QPLANES_TEST_DEVICE says where they run. */
 void run_trials(const operation *row);
 /* Each main program defines this. It does not return. */
 void report_failure(const char *message);
@@ -55,6 +55,7 @@ __attribute__((format(printf, 1, 2), noreturn)) void give_up(const char *format,
 extern struct trial {
     int number;
     int64_t size; /* about how many elements an input should have */
+    const char *device;
 } trial;
 
 int64_t below(int64_t count);

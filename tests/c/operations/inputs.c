@@ -173,6 +173,9 @@ plain with_tensor(plain values, code_type type) {
     REQUIRE(!qp_pack(ARRAY(codes, type.is_signed ? QP_INT64 : QP_UINT64, size), type.bits,
                      type.is_signed ? QP_SIGNED : QP_UNSIGNED, &own->contents.tensor, &error));
     free(codes);
+    if (trial.device)
+        REQUIRE(
+            !qp_tensor_to(kept(own->contents.tensor), trial.device, &own->contents.tensor, &error));
     kept(own->contents.tensor);
     values.type = own->contents.type = type;
     values.tensor = own->view = view_in(own, own->first, values.shape);
@@ -202,7 +205,10 @@ plain values_of(const qp_tensor *tensor) {
     plain values = zeros(shape);
     bool is_signed = qp_tensor_is_signed(tensor);
     int64_t *codes = allocate(values.size * sizeof *codes);
-    REQUIRE(!qp_unpack(tensor, 0, values.size, is_signed ? QP_INT64 : QP_UINT64, codes, NULL));
+    qp_tensor *on_host;
+    REQUIRE(!qp_tensor_to(tensor, "cpu", &on_host, NULL));
+    REQUIRE(!qp_unpack(on_host, 0, values.size, is_signed ? QP_INT64 : QP_UINT64, codes, NULL));
+    qp_tensor_free(on_host);
     for (int64_t i = 0; i < values.size; i++)
         values.at[i] = is_signed ? (wide)codes[i] : (wide)(uint64_t)codes[i];
     free(codes);
