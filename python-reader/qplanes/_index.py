@@ -99,7 +99,7 @@ def put(
         and items.shape != places.shape
     ):
         if items.size != places.size:
-            items = take(items, np.arange(places.size) % items.size)
+            items = take(items, as_tensor(np.arange(places.size) % items.size).to(items.device))
         items = reshaped(items, places.shape)
     rule = _rule(update, overflow)
     _core.put(target, optional_axis(axis, a), places._handle, handle_of(items), *rule, False)

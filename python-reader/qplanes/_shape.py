@@ -108,7 +108,8 @@ def repeat(
         counts = np.asarray(repeats)
         if counts.size != 1:
             length = tensor.size if along is None else tensor.shape[along]
-            return take(tensor, np.repeat(np.arange(length), counts), along, **how)
+            places = as_tensor(np.repeat(np.arange(length), counts)).to(tensor.device)
+            return take(tensor, places, along, **how)
         repeats = operator.index(counts.item())
     return run(_core.repeat, (tensor._handle, along, repeats, False), how, tensor)
 

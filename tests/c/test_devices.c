@@ -129,9 +129,10 @@ TEST(nothing_crosses_between_devices_unasked) {
                  QP_ERROR_ARGUMENT, "another on");
     uint8_t buffer[3];
     assert_fails(qp_to_caffe2(device, QP_NEGATIVES_REFUSED, buffer, sizeof buffer, &error),
-                 QP_ERROR_TYPE, "move it");
+                 QP_ERROR_ARGUMENT, "move it");
     qp_param scale = {QP_PARAM_ARRAY, .array = *ARRAY((float[]){2}, QP_FLOAT32, 1)};
-    assert_fails(qp_tensor_set_param(device, QP_SCALE, &scale, &error), QP_ERROR_TYPE, "move it");
+    assert_fails(qp_tensor_set_param(device, QP_SCALE, &scale, &error), QP_ERROR_ARGUMENT,
+                 "move it");
     scale.array.device = "cuda";
     assert_fails(qp_quantize(&scale.array, NULL, &out, &error), QP_ERROR_TYPE, "only be packed");
     assert_null(out);
