@@ -63,6 +63,7 @@ qp_tensor qp_borrow(const qp_tensor *tensor, int64_t first, const qp_shape *shap
 /* For QP_SCOPED, and to hand a scoped tensor on. */
 void qp_tensor_drop(qp_tensor **tensor);
 qp_tensor *qp_tensor_take(qp_tensor **tensor);
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name
 #define QP_TEMPORARY(name) QP_SCOPED(qp_tensor_drop) qp_tensor *name = NULL
 
 qp_status qp_floats_allocate(qp_floats *floats, const qp_backend *backend, qp_dtype dtype,

@@ -8,6 +8,7 @@
 typedef uint32_t word;
 
 QP_INLINE word word_load(const uint8_t *from) {
+    // NOLINTNEXTLINE(clang-analyzer-core.*): every operand of a circuit has a plane
     return *(const word *)from;
 }
 
@@ -62,7 +63,7 @@ QP_INLINE void map_word(const map_arguments *a, int64_t thread, word *inputs, in
     if (a->overflowed && (misfits & __builtin_bswap32(own.mask)))
         atomic_or(a->overflowed, 1);
     for (int p = 0; job->out.base && p < job->out.type.bits; p++)
-        store_bits(job->out, p, own, __builtin_bswap32(results[p]));
+        store_bits(job->out, p, own, __builtin_bswap32(get(result, p)));
 }
 
 QP_INLINE void light_map_thread(const map_arguments *a, int64_t thread) {

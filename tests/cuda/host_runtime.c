@@ -13,11 +13,10 @@ static struct {
 static int live_count;
 
 static int set_reachable(bool reachable) {
-    for (int i = 0; i < live_count; i++)
-        if (reachable)
-            ASAN_UNPOISON_MEMORY_REGION(live[i].bytes, live[i].nbytes);
-        else
-            ASAN_POISON_MEMORY_REGION(live[i].bytes, live[i].nbytes);
+    for (int i = 0; reachable && i < live_count; i++)
+        ASAN_UNPOISON_MEMORY_REGION(live[i].bytes, live[i].nbytes);
+    for (int i = 0; !reachable && i < live_count; i++)
+        ASAN_POISON_MEMORY_REGION(live[i].bytes, live[i].nbytes);
     return 0;
 }
 

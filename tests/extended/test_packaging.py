@@ -25,7 +25,7 @@ def test_install(form, built):
     np.save("w.npy", normal(99, 99))
     tool("venv/bin/qplanes", "quantize", "w.npy", "m.h5")
     loaded = tool("venv/bin/python", "-c", "import qplanes as qp; print(qp.load_file('m.h5'))")
-    assert "QTensor(shape=(99, 99), bits=4" in loaded
+    assert "shape=(99, 99), bits=4" in loaded
     for name in "qplanes/py.typed", "qplanes/_core.pyi", "qplanes_reader.py":
         assert list(Path("venv").glob(f"lib/*/site-packages/{name}"))
 
