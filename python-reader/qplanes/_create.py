@@ -73,7 +73,7 @@ def pack(
     if isinstance(ints, QTensor):
         if out is not None:
             return cast(ints, out=out, bits=bits, signed=signed)
-        narrowest = cast(ints).fit()
+        narrowest = ints.fit()
         signed = narrowest.signed if signed is None else signed
         fewest = min(max(narrowest.precision + signed, 1), 64)
         return cast(narrowest, bits=fewest if bits is None else bits, signed=signed)
