@@ -1,3 +1,18 @@
+# The table of operations needs no cmocka, so that it also runs where there is none.
+# It stands between the library and the allocator, to count memory and to refuse it.
+file(GLOB operation_checks CONFIGURE_DEPENDS c/operations/*.c)
+add_library(operation_checks OBJECT ${operation_checks})
+target_include_directories(operation_checks PUBLIC ../include)
+add_library(operations INTERFACE)
+target_link_libraries(operations INTERFACE $<TARGET_OBJECTS:operation_checks> operation_checks m)
+target_link_options(operations INTERFACE
+                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=free)
+
+add_subdirectory(gpu)
+if(NOT QPLANES_TESTS)
+  return()
+endif()
+
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
@@ -15,28 +30,6 @@ function(add_c_test name)
     endforeach()
   endforeach()
 endfunction()
-
-# The table of operations needs no cmocka, so that it also runs where there is none.
-# It stands between the library and the allocator, to count memory and to refuse it.
-file(GLOB operation_checks CONFIGURE_DEPENDS c/operations/*.c)
-add_library(operation_checks OBJECT ${operation_checks})
-target_include_directories(operation_checks PUBLIC ../include)
-add_library(operations INTERFACE)
-target_link_libraries(operations INTERFACE $<TARGET_OBJECTS:operation_checks> operation_checks m)
-target_link_options(operations INTERFACE
-                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=free)
-
-# The library with the CUDA back end's kernels run on the host.
-add_library(qplanes_on_host STATIC ${layers_without_cuda} ${cuda_launches} cuda/host_runtime.c)
-target_include_directories(qplanes_on_host PUBLIC ../include ../lib)
-target_link_libraries(qplanes_on_host PRIVATE ${dependencies_without_cuda})
-foreach(name operations devices)
-  add_executable(test_${name}_on_host c/test_${name}.c)
-  target_link_libraries(test_${name}_on_host PRIVATE $<TARGET_NAME_IF_EXISTS:${name}>
-                        qplanes_on_host PkgConfig::cmocka m)
-  add_test(NAME ${name}_cuda_on_host COMMAND test_${name}_on_host)
-  set_tests_properties(${name}_cuda_on_host PROPERTIES ENVIRONMENT QPLANES_TEST_DEVICE=cuda)
-endforeach()
 
 add_c_test(operations baseline avx2 avx512)
 add_c_test(results baseline)

@@ -170,7 +170,7 @@ static int show(const qp_file *file, const invocation *arguments, slice_view *vi
                              "Python, such as 0,:8 or [-2:,::4]",
                              entry->name, entry->ndim);
     if (entry->bits) {
-        if (qp_file_read_tensor(file, entry, &view->tensor, &error) != QP_OK)
+        if (qp_file_read_tensor(file, entry, NULL, &view->tensor, &error) != QP_OK)
             return report_failure(&error);
         view->dtype = arguments->given & OPTION_CODES ? qp_tensor_code_dtype(view->tensor)
                                                       : qp_tensor_value_dtype(view->tensor);
@@ -183,7 +183,7 @@ static int show(const qp_file *file, const invocation *arguments, slice_view *vi
         size_t nbytes = entry->size * qp_dtype_size(entry->dtype);
         if (!(view->array = malloc(nbytes + 1)))
             return report_no_memory();
-        if (qp_file_read(file, entry, view->array, nbytes, &error) != QP_OK)
+        if (qp_file_read(file, entry, NULL, view->array, nbytes, &error) != QP_OK)
             return report_failure(&error);
     }
     print_view(view);

@@ -70,7 +70,7 @@ static qp_status add_metadata(const qp_file *file, const qp_entry *entry, json_t
                               qp_error *error) {
     char *text = calloc(entry->size + 1, 1);
     qp_status status =
-        text ? qp_file_read(file, entry, text, entry->size, error) : no_memory(error);
+        text ? qp_file_read(file, entry, NULL, text, entry->size, error) : no_memory(error);
     json_t *value = status == QP_OK ? json_stringn(text, entry->size) : NULL;
     if (status == QP_OK &&
         json_object_set_new(metadata, entry->name, value ? value : json_text(text)))

@@ -84,7 +84,7 @@ typedef struct qp_array {
     const int64_t *shape;
     const int64_t *strides; /* in bytes, of any sign; NULL for row-major */
     bool big_endian;
-    const char *device; /* where `data` is; NULL for "cpu". Only packing takes another. */
+    const char *device; /* where `data` is; NULL for "cpu". See device.h. */
 } qp_array;
 
 /* The version of the library in use, which a shared library can make differ from QP_VERSION. */
@@ -93,8 +93,5 @@ QP_API const char *qp_version(void);
 QP_API const char *qp_instruction_set(void);
 /* The CPUs that this process may use, or the environment variable QPLANES_THREADS. */
 QP_API int qp_thread_count(void);
-/* The cudaStream_t for this thread's later calls, which is at first the default stream. A tensor's
- * memory is freed on the stream that made it, so that stream must outlive it. */
-QP_API void qp_set_stream(void *stream);
 
 #endif

@@ -76,11 +76,18 @@ QP_API qp_status qp_file_find(const qp_file *file, qp_section section, const cha
 
 /* The calls below take an entry of this file. */
 
+typedef struct qp_load_options {
+    size_t size;
+    const char *device; /* for a tensor or an array; NULL for "cpu" */
+} qp_load_options;
+
 /* Reads a packed tensor. */
-QP_API qp_status qp_file_read_tensor(const qp_file *file, const qp_entry *entry, qp_tensor **out,
+QP_API qp_status qp_file_read_tensor(const qp_file *file, const qp_entry *entry,
+                                     const qp_load_options *options, qp_tensor **out,
                                      qp_error *error);
 /* Reads any other entry into `nbytes` = size * qp_dtype_size(dtype) bytes. */
-QP_API qp_status qp_file_read(const qp_file *file, const qp_entry *entry, void *out, size_t nbytes,
+QP_API qp_status qp_file_read(const qp_file *file, const qp_entry *entry,
+                              const qp_load_options *options, void *out, size_t nbytes,
                               qp_error *error);
 /* Reads an entry of any kind and discards it. */
 QP_API qp_status qp_file_verify(const qp_file *file, const qp_entry *entry, qp_error *error);

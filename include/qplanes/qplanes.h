@@ -15,6 +15,7 @@
 #include <qplanes/codec.h>
 #include <qplanes/compute.h>
 #include <qplanes/convert.h>
+#include <qplanes/device.h>
 #include <qplanes/file.h>
 #include <qplanes/result.h>
 #include <qplanes/tensor.h>

@@ -99,7 +99,7 @@ static qp_status read_plain(const qp_file *file, const qp_entry *entry, void **o
                             qp_error *error) {
     *nbytes = entry->size * (int64_t)qp_dtype_size(entry->dtype);
     *out = qp_allocate(*nbytes);
-    return *out ? qp_file_read(file, entry, *out, *nbytes, error) : QP_FAIL_MEMORY(error);
+    return *out ? qp_file_read(file, entry, NULL, *out, *nbytes, error) : QP_FAIL_MEMORY(error);
 }
 
 static qp_status write_out(const export_job *job, int64_t offset, const void *bytes, int64_t nbytes,
@@ -121,7 +121,7 @@ static qp_status copy_entry(const export_job *job, const qp_entry *entry, int64_
 static qp_status decode_entry(const export_job *job, const qp_sink_tensor *target, void *piece,
                               qp_error *error) {
     QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = NULL;
-    QP_TRY(qp_file_read_tensor(job->file, target->entry, &tensor, error));
+    QP_TRY(qp_file_read_tensor(job->file, target->entry, NULL, &tensor, error));
     int64_t size = (int64_t)qp_dtype_size(target->dtype);
     for (int64_t first = 0, count; first < tensor->shape.size; first += count) {
         count = qp_min(PIECE_BYTES / size, tensor->shape.size - first);

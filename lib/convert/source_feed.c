@@ -1,5 +1,6 @@
 /* Feeds a source's tensor, holding only a window of it in memory. */
 #include "convert/source.h"
+#include "core/backend.h"
 
 /* A tensor up to this size is read once, however many passes are made over it. */
 enum { WHOLE_TENSOR_BYTES = 64 << 20 };
@@ -71,10 +72,12 @@ static qp_status read_source(qp_feed *base, int64_t first, int64_t count, const 
 
 qp_status qp_source_feed_open(qp_source_feed *feed, const qp_source_tensor *tensor,
                               qp_error *error) {
-    *feed = (qp_source_feed){
-        .feed = {.dtype = tensor->dtype, .shape = tensor->shape, .read = read_source},
-        .tensor = tensor,
-        .stream = tensor->stream};
+    *feed = (qp_source_feed){.feed = {.backend = qp_cpu_backend(),
+                                      .dtype = tensor->dtype,
+                                      .shape = tensor->shape,
+                                      .read = read_source},
+                             .tensor = tensor,
+                             .stream = tensor->stream};
     if (!tensor->array.dtype)
         return qp_stream_open(&feed->stream, error);
     QP_TRY(qp_array_feed_init(&feed->window, &tensor->array, error));

@@ -3,8 +3,10 @@
 #ifndef QP_CORE_BACKEND_H
 #define QP_CORE_BACKEND_H
 
+#include "core/feed.h"
 #include "core/jobs.h"
 #include "core/quantize_job.h"
+#include "core/tensor.h"
 
 /* What decides the planes that some integers need. */
 typedef struct qp_span {
@@ -12,15 +14,24 @@ typedef struct qp_span {
     bool negative;
 } qp_span;
 
+enum { QP_UPLOAD_PIECE = 8 << 20 };
+
+/* Puts some bytes of a longer run in host memory. */
+typedef qp_status qp_filler(void *context, int64_t offset, int64_t nbytes, void *out,
+                            qp_error *error);
+
 struct qp_backend {
     const char *name, *device;
     /* The elements of a temporary that is made and used piece by piece. */
     int64_t slab;
     qp_status (*allocate)(size_t nbytes, qp_block *out, qp_error *error);
     void (*release)(qp_block block);
-    /* Bytes from the host, and to it. Only a back end on another device has these. */
-    qp_status (*upload)(const void *from, size_t nbytes, void *to, qp_error *error);
+    /* Bytes from the host, and to it. Only a back end on another device has these. An upload asks
+     * for pieces of QP_UPLOAD_PIECE in order, and sends each while the next is filled. */
+    qp_status (*upload)(qp_filler *fill, void *context, int64_t nbytes, void *to, qp_error *error);
     qp_status (*download)(const void *from, size_t nbytes, void *to, qp_error *error);
+    /* Copies all `count` elements of a checked array on this back end into the plain form. */
+    qp_status (*copy_array)(const qp_array *array, int64_t count, void *out, qp_error *error);
 
     /* Writers of planes leave every bit outside their `count` elements as it is. */
 
@@ -32,14 +43,13 @@ struct qp_backend {
     qp_status (*dequantize)(const qp_tensor *tensor, int64_t first, int64_t count, qp_dtype dtype,
                             void *out, qp_error *error);
 
-    /* Only the CPU has the quantizer's three. */
-
-    /* Adds the values to the set. Returns false once it would pass its limit. */
-    bool (*collect_distinct)(const void *values, qp_dtype dtype, int64_t count, qp_value_set *set);
+    /* Fills an empty set with the feed's values. */
+    qp_status (*collect_distinct)(qp_feed *feed, qp_value_set *set, qp_error *error);
+    qp_status (*weigh_columns)(const qp_column_job *job, bool *any, qp_error *error);
     /* Adds the job's groups, which are short, to the survey. */
-    void (*survey)(const qp_quantize_job *job, qp_survey *survey);
-    /* Returns false if the job's method cannot encode some value, or its feed fails. */
-    bool (*quantize)(const qp_quantize_job *job);
+    qp_status (*survey)(const qp_quantize_job *job, qp_survey *survey, qp_error *error);
+    /* Nothing is encoded if the job's method does not suit some value, or its feed fails. */
+    qp_status (*quantize)(const qp_quantize_job *job, bool *encoded, qp_error *error);
 
     /* core/jobs.h describes these. One that fails for lack of memory has written to no input. */
 
@@ -61,9 +71,15 @@ struct qp_backend {
 
 /* The best table for this processor. */
 const qp_backend *qp_cpu_backend(void);
-/* Fails in a build without CUDA, and where no GPU can be used. */
-qp_status qp_cuda_backend(const qp_backend **out, qp_error *error);
+/* Fails in a build without CUDA, and where that GPU cannot be used. -1 means the one in use. */
+qp_status qp_cuda_backend(int gpu, const qp_backend **out, qp_error *error);
 /* NULL names the CPU. */
+bool qp_names_host(const char *device);
 qp_status qp_find_backend(const char *device, const qp_backend **out, qp_error *error);
+qp_status qp_check_same_backend(const qp_backend *a, const qp_backend *b, qp_error *error);
+
+/* Bytes from any back end to any. */
+qp_status qp_transfer(const qp_backend *source, const void *from, size_t nbytes,
+                      const qp_backend *target, void *to, qp_error *error);
 
 #endif

@@ -14,9 +14,17 @@
 #ifdef __CUDACC__
 #define QP_INLINE static __host__ __device__ __forceinline__
 #define QP_UNROLL _Pragma("unroll")
+#define QP_UNROLL_ON_GPU QP_UNROLL
+#define QP_KEEP_LOOP _Pragma("unroll 1")
+#define QP_STATIC static __host__ __device__
+#define QP_RESTRICT __restrict__
 #else
 #define QP_UNROLL _Pragma("GCC unroll 8")
 #define QP_INLINE static inline __attribute__((always_inline))
+#define QP_UNROLL_ON_GPU
+#define QP_KEEP_LOOP
+#define QP_STATIC static inline
+#define QP_RESTRICT restrict
 #endif
 #define QP_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 

@@ -81,11 +81,6 @@ qp_code_type qp_dtype_range(qp_dtype dtype) {
     return (qp_code_type){bits, qp_dtype_is_signed_integer(dtype)};
 }
 
-bool qp_code_type_fits(qp_code_type inner, qp_code_type outer) {
-    return inner.is_signed <= outer.is_signed &&
-           inner.bits - inner.is_signed <= outer.bits - outer.is_signed;
-}
-
 qp_dtype qp_dtype_holding(qp_code_type range, qp_dtype preferred) {
     if (qp_dtype_is_integer(preferred) && qp_code_type_fits(range, qp_dtype_range(preferred)))
         return preferred;

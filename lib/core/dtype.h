@@ -18,9 +18,13 @@ typedef struct qp_code_type {
     bool is_signed;
 } qp_code_type;
 
+QP_INLINE bool qp_code_type_fits(qp_code_type inner, qp_code_type outer) {
+    return inner.is_signed <= outer.is_signed &&
+           inner.bits - inner.is_signed <= outer.bits - outer.is_signed;
+}
+
 /* The integers that a dtype holds. */
 qp_code_type qp_dtype_range(qp_dtype dtype);
-bool qp_code_type_fits(qp_code_type inner, qp_code_type outer);
 /* `preferred` if it holds the range, or else the narrowest integer type that does. */
 qp_dtype qp_dtype_holding(qp_code_type range, qp_dtype preferred);
 

@@ -1,5 +1,6 @@
 #include "core/feed.h"
 
+#include "core/backend.h"
 #include "core/memory.h"
 #include "core/strided.h"
 
@@ -37,20 +38,34 @@ static qp_status read_array(qp_feed *feed, int64_t first, int64_t count, const v
     return QP_OK;
 }
 
-qp_status qp_array_feed_init(qp_array_feed *feed, const qp_array *array, qp_error *error) {
+qp_status qp_array_feed_anywhere(qp_array_feed *feed, const qp_array *array, qp_error *error) {
     *feed = (qp_array_feed){.feed = {.dtype = array->dtype, .read = read_array}, .array = *array};
-    if (array->device && strcmp(array->device, "cpu") != 0)
-        return QP_FAIL(error, QP_ERROR_TYPE, "an array on " QP_NAME " can only be packed",
-                       array->device);
     if (!qp_dtype_name(array->dtype))
         return QP_FAIL(error, QP_ERROR_TYPE, "the array has no valid element type");
     QP_TRY(qp_shape_init(&feed->feed.shape, array->ndim, array->shape, error));
-    if (!array->data && feed->feed.shape.size)
+    int64_t count = feed->feed.shape.size;
+    if (!array->data && count)
         return QP_FAIL(error, QP_ERROR_ARGUMENT, "the array's data is NULL");
+    QP_TRY(qp_find_backend(array->device, &feed->feed.backend, error));
     feed->feed.is_direct = array->data && qp_array_is_plain(array);
-    return QP_OK;
+    if (feed->feed.is_direct || qp_names_host(array->device))
+        return QP_OK;
+    const qp_backend *backend = feed->feed.backend;
+    QP_TRY(qp_storage_new(backend, count * qp_dtype_size(array->dtype), &feed->copy, error));
+    feed->array.data = feed->copy->bytes;
+    feed->feed.is_direct = true;
+    return count ? backend->copy_array(array, count, feed->copy->bytes, error) : QP_OK;
+}
+
+qp_status qp_array_feed_init(qp_array_feed *feed, const qp_array *array, qp_error *error) {
+    if (qp_names_host(array->device))
+        return qp_array_feed_anywhere(feed, array, error);
+    *feed = (qp_array_feed){0};
+    return QP_FAIL(error, QP_ERROR_ARGUMENT,
+                   "the array is on " QP_NAME "; copy it to the cpu first", array->device);
 }
 
 void qp_array_feed_drop(qp_array_feed *feed) {
     free(feed->feed.scratch);
+    qp_storage_release(feed->copy);
 }

@@ -4,6 +4,7 @@
 #define QP_CORE_FEED_H
 
 #include "core/shape.h"
+#include "core/storage.h"
 
 /* How much a consumer asks for at a time. */
 enum { QP_SLAB_BYTES = 16 << 20 };
@@ -11,6 +12,7 @@ enum { QP_SLAB_BYTES = 16 << 20 };
 typedef struct qp_feed qp_feed;
 
 struct qp_feed {
+    const qp_backend *backend; /* where the elements are */
     qp_dtype dtype;
     qp_shape shape;
     /* Elements first to first + count - 1, valid until the next read. */
@@ -30,10 +32,13 @@ typedef struct qp_array_feed {
     qp_feed feed;
     qp_array array;
     int64_t held_first, held_count; /* what `scratch` has, since passes start over */
+    qp_storage *copy;               /* of an array on a GPU that is not plain */
 } qp_array_feed;
 
 /* Checks the array, whose memory, shape and strides must outlive the feed. */
 qp_status qp_array_feed_init(qp_array_feed *feed, const qp_array *array, qp_error *error);
+/* The same, but the array may be on a GPU. Such a feed is direct. */
+qp_status qp_array_feed_anywhere(qp_array_feed *feed, const qp_array *array, qp_error *error);
 void qp_array_feed_drop(qp_array_feed *feed);
 
 #endif

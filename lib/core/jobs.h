@@ -33,8 +33,7 @@ typedef struct qp_map_job {
 
 /* Whether some results may have to be checked or saturated. */
 QP_INLINE bool qp_map_narrows(const qp_map_job *job) {
-    qp_code_type out = job->out.type;
-    return job->overflow != QP_WRAP && !qp_type_equal(qp_type_union(job->exact, out), out);
+    return job->overflow != QP_WRAP && !qp_code_type_fits(job->exact, job->out.type);
 }
 
 /* The planes that the circuit fills. */

@@ -4,6 +4,8 @@
 
 #include "core/dtype.h"
 
+#define QP_MAX_LEVEL_BITS 8
+
 /* Element i of plane p is bit 7 - k % 8 of base[p * stride + k / 8], where k = offset + i. */
 typedef struct qp_planes {
     uint8_t *base;

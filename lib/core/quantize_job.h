@@ -2,8 +2,7 @@
 #ifndef QP_CORE_QUANTIZE_JOB_H
 #define QP_CORE_QUANTIZE_JOB_H
 
-#include "core/feed.h"
-#include "core/tensor.h"
+#include "core/planes.h"
 
 #include <float.h>
 #include <math.h>
@@ -14,20 +13,23 @@ enum {
     QP_MAX_LEVELS = 1 << QP_MAX_LEVEL_BITS,
     /* Octave k holds the scales from 2^(k + QP_LOWEST_OCTAVE) to twice that: all of float32. */
     QP_LOWEST_OCTAVE = -150,
-    QP_OCTAVES = 278
+    QP_OCTAVES = 278,
+    QP_SAMPLED_ROWS = 32
 };
 
-/* The bit patterns of a tensor's distinct values. It has room for both zeros. */
+/* The bit patterns of a tensor's distinct values. It has room for both zeros.
+ * A count above the limit means that there are too many. */
 typedef struct qp_value_set {
     int count, limit;
     uint64_t patterns[QP_MAX_LEVELS + 1];
     uint8_t codes[QP_MAX_LEVELS + 1];
 } qp_value_set;
 
+/* Counts of groups, and nothing else, so that two surveys add up as arrays. */
 typedef struct qp_survey {
-    int64_t scales[QP_OCTAVES]; /* how many groups may want a scale in each octave */
+    int64_t scales[QP_OCTAVES]; /* those that may want a scale in each octave */
     int64_t far_groups;         /* those that lie well away from zero */
-    bool has_zero, out_of_range, not_finite;
+    int64_t with_zero, out_of_range, not_finite;
 } qp_survey;
 
 /* The scales that an 8-bit code can name. Level 0 is zero. Each octave in use has `count` evenly
@@ -43,11 +45,35 @@ typedef struct qp_group_error {
     int exponent;
 } qp_group_error;
 
+/* The same for many groups, since float64 values would overflow plain sums. */
+typedef struct qp_square_sums {
+    double error, values;
+    int exponent;
+} qp_square_sums;
+
+typedef struct qp_error_tally {
+    qp_square_sums whole, row; /* the finished rows, and the one under way */
+    double worst_row;
+} qp_error_tally;
+
+QP_INLINE double qp_relative_error(qp_square_sums sums) {
+    return sums.values > 0 ? sqrt(sums.error / sums.values) : 0;
+}
+
 /* A place in a group whose squared error counts `weight` times, or none if that is 0. */
 typedef struct qp_steady_column {
     int position;
     float weight;
 } qp_steady_column;
+
+/* Looks for a steady column in each group of a row, among QP_SAMPLED_ROWS rows. */
+typedef struct qp_column_job {
+    const void *values;
+    qp_dtype dtype;
+    int64_t row_step; /* in elements */
+    qp_grouping groups;
+    qp_steady_column *out;
+} qp_column_job;
 
 typedef enum qp_quantize_method {
     QP_BY_TABLE,  /* codes from `distinct` */
@@ -55,11 +81,11 @@ typedef enum qp_quantize_method {
     QP_BY_FITTING /* the scale and bias with the least error */
 } qp_quantize_method;
 
-/* A run of whole groups. */
+/* A run of whole groups. `distinct`, `grid` and `tally` are on the host. */
 typedef struct qp_quantize_job {
     qp_quantize_method method;
-    const void *values; /* from the start of first_group */
-    qp_feed *feed;      /* in their place, for one group that is too long to read at once */
+    const void *values;   /* from the start of first_group */
+    struct qp_feed *feed; /* in their place, for one group that is too long to read at once */
     qp_dtype dtype;
     qp_grouping groups;
     int64_t first_group, group_count;
@@ -68,8 +94,12 @@ typedef struct qp_quantize_job {
     const qp_value_set *distinct;
     const qp_steady_column *steady; /* NULL, or one for each group of a row */
     const qp_scale_grid *grid;      /* NULL for float parameters */
-    qp_tensor *out;         /* receives the codes, and the parameters that it has per group */
-    qp_group_error *errors; /* one for each group of the run, when fitting */
+
+    /* The whole result, less the parameters that it lacks. Fitted floats have 32 bits or more. */
+    qp_planes codes, scale_codes, bias_codes;
+    void *scales, *biases;
+    qp_group_error *errors; /* when fitting, room for one for each group of the run */
+    qp_error_tally *tally;  /* to which they are then added */
 } qp_quantize_job;
 
 /* ldexp, without the call for ordinary exponents. */
@@ -87,9 +117,13 @@ QP_INLINE float qp_bias_unit(int bits) {
     return (float)(1 << bits) / QP_MAX_LEVELS;
 }
 
+QP_INLINE size_t qp_job_value_size(const qp_quantize_job *job) {
+    return job->dtype == QP_FLOAT64 ? 8 : job->dtype == QP_FLOAT32 ? 4 : 2;
+}
+
 QP_INLINE const void *qp_job_values_at(const qp_quantize_job *job, int64_t element) {
     int64_t skipped = element - qp_group_start(&job->groups, job->first_group);
-    return (const char *)job->values + skipped * qp_dtype_size(job->dtype);
+    return (const char *)job->values + skipped * qp_job_value_size(job);
 }
 
 #endif

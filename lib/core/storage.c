@@ -28,3 +28,7 @@ void qp_storage_release(qp_storage *storage) {
         free(storage);
     }
 }
+
+void qp_storage_drop(qp_storage **storage) {
+    qp_storage_release(*storage);
+}

@@ -32,5 +32,7 @@ qp_status qp_storage_new(const qp_backend *backend, size_t nbytes, qp_storage **
 /* Both accept NULL. */
 void qp_storage_retain(qp_storage *storage);
 void qp_storage_release(qp_storage *storage);
+/* For QP_SCOPED. */
+void qp_storage_drop(qp_storage **storage);
 
 #endif

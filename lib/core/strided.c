@@ -5,15 +5,9 @@
 /* Lines are copied side by side in squares, so a transposed array's cache lines are used whole. */
 enum { SQUARE_LINES = 64, SQUARE_COLUMNS = 8, TASK_ELEMENTS = 1 << 16 };
 
-/* The axes that remain once neighbours are merged. Axis 0 is the innermost: a line. */
-typedef struct {
-    int ndim;
-    int64_t dims[QP_MAX_RANK + 1], strides[QP_MAX_RANK + 1];
-} layout;
-
-static layout merge_axes(const qp_array *array) {
+qp_array_layout qp_merge_array_axes(const qp_array *array) {
     int64_t row_major_stride = (int64_t)qp_dtype_size(array->dtype);
-    layout merged = {1, {1}, {row_major_stride}};
+    qp_array_layout merged = {1, {1}, {row_major_stride}};
     for (int axis = array->ndim - 1; axis >= 0; axis--) {
         int64_t length = array->shape[axis];
         int64_t stride = array->strides ? array->strides[axis] : row_major_stride;
@@ -33,7 +27,7 @@ static layout merge_axes(const qp_array *array) {
 }
 
 bool qp_array_is_plain(const qp_array *array) {
-    layout merged = merge_axes(array);
+    qp_array_layout merged = qp_merge_array_axes(array);
     size_t size = qp_dtype_size(array->dtype);
     return merged.ndim == 1 && merged.strides[0] == (int64_t)size &&
            (size == 1 || !array->big_endian) && (uintptr_t)array->data % size == 0;
@@ -41,19 +35,10 @@ bool qp_array_is_plain(const qp_array *array) {
 
 typedef struct {
     const qp_array *array;
-    layout layout;
+    qp_array_layout layout;
     int64_t first;
     char *out;
 } copy_job;
-
-static const char *locate(const copy_job *job, int64_t element) {
-    const char *address = job->array->data;
-    for (int axis = 0; axis < job->layout.ndim; axis++) {
-        address += element % job->layout.dims[axis] * job->layout.strides[axis];
-        element /= job->layout.dims[axis];
-    }
-    return address;
-}
 
 QP_INLINE void copy_run(const char *from, int64_t stride, int64_t count, size_t size, bool swap,
                         char *to) {
@@ -90,7 +75,8 @@ QP_INLINE void copy_range(const copy_job *job, int64_t begin, int64_t end, size_
         int count = length < line_length ? 1 : (int)qp_min(SQUARE_LINES, (end - begin) / length);
         const char *lines[SQUARE_LINES];
         for (int line = 0; line < count; line++)
-            lines[line] = locate(job, job->first + begin + line * length);
+            lines[line] = (const char *)job->array->data +
+                          qp_element_offset(&job->layout, job->first + begin + line * length);
         copy_lines(lines, count, length, job->layout.strides[0], size, swap,
                    job->out + begin * size);
         begin += count * length;
@@ -118,7 +104,7 @@ static void copy_task(void *context, int64_t begin, int64_t end) {
 }
 
 void qp_copy_strided(const qp_array *array, int64_t first, int64_t count, void *out) {
-    copy_job job = {array, merge_axes(array), first, out};
+    copy_job job = {array, qp_merge_array_axes(array), first, out};
     int64_t square = job.layout.ndim > 1 ? qp_min(job.layout.dims[0], 1 << 16) * SQUARE_LINES : 0;
     qp_parallel_for(count, qp_max(TASK_ELEMENTS, square), copy_task, &job);
 }

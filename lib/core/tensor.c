@@ -77,14 +77,6 @@ void qp_tensor_swap_planes(qp_tensor *a, qp_tensor *b) {
     b->shape = old_a.shape;
 }
 
-qp_status qp_check_on_host(const qp_tensor *tensor, const char *what, qp_error *error) {
-    if (qp_backend_of(tensor) != qp_cpu_backend())
-        return QP_FAIL(error, QP_ERROR_ARGUMENT,
-                       "cannot %s a tensor on %s; move it to the cpu first", what,
-                       qp_tensor_device(tensor));
-    return QP_OK;
-}
-
 qp_status qp_check_writable(const qp_tensor *tensor, qp_error *error) {
     if (tensor->read_only)
         return QP_FAIL(error, QP_ERROR_ARGUMENT,

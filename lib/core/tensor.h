@@ -7,8 +7,6 @@
 #include "core/shape.h"
 #include "core/storage.h"
 
-#define QP_MAX_LEVEL_BITS 8
-
 /* A row-major array of floats in a storage. It is absent when `storage` is NULL. */
 typedef struct qp_floats {
     qp_storage *storage;
@@ -52,8 +50,6 @@ qp_status qp_tensor_allocate_wide(const qp_backend *backend, const qp_shape *sha
 qp_status qp_tensor_share(const qp_tensor *tensor, qp_tensor **out, qp_error *error);
 /* Exchanges the planes and shapes of two tensors. */
 void qp_tensor_swap_planes(qp_tensor *a, qp_tensor *b);
-/* For a call that works on host memory. `what` completes "cannot". */
-qp_status qp_check_on_host(const qp_tensor *tensor, const char *what, qp_error *error);
 qp_status qp_check_writable(const qp_tensor *tensor, qp_error *error);
 /* Call it when the planes of a caller's tensor change. */
 void qp_tensor_mark_written(const qp_tensor *tensor);

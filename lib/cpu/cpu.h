@@ -6,6 +6,7 @@
 #include "core/backend.h"
 #include "core/memory.h"
 #include "core/parallel.h"
+#include "kernels/elements.h"
 #include "kernels/transpose.h"
 
 #define JOIN_NAME(name, target) qp_##name##_##target
@@ -66,8 +67,8 @@ qp_span cpu_pack(const void *values, qp_dtype dtype, int64_t count, qp_planes ou
 void cpu_unpack(qp_planes codes, int64_t count, qp_dtype dtype, void *out);
 void cpu_dequantize(const qp_tensor *tensor, int64_t first, int64_t count, qp_dtype dtype,
                     void *out);
-bool cpu_collect_distinct(const void *values, qp_dtype dtype, int64_t count, qp_value_set *set);
-void cpu_survey(const qp_quantize_job *job, qp_survey *survey);
+qp_status cpu_collect_distinct(qp_feed *feed, qp_value_set *set, qp_error *error);
+qp_status cpu_survey(const qp_quantize_job *job, qp_survey *survey, qp_error *error);
 bool cpu_encode_exactly(const qp_quantize_job *job);
 bool cpu_fit_short_groups(const qp_quantize_job *job);
 bool cpu_fit_long_groups(const qp_quantize_job *job);
@@ -159,41 +160,9 @@ QP_INLINE void stream_tile(const void *tile, size_t nbytes, void *out) {
     default: body(__VA_ARGS__, 8);                                                                 \
     }
 
-/* The same for an element size of 1, 2, 4 or 8. */
-#define WITH_CONSTANT_SIZE(size, body, ...)                                                        \
-    switch (size) {                                                                                \
-    case 1: body(__VA_ARGS__, 1); break;                                                           \
-    case 2: body(__VA_ARGS__, 2); break;                                                           \
-    case 4: body(__VA_ARGS__, 4); break;                                                           \
-    default: body(__VA_ARGS__, 8);                                                                 \
-    }
-
-/* The least of those sizes that holds some planes, or else the greatest. */
+/* The least element size that holds some planes, or else the greatest. */
 QP_INLINE size_t lane_size(int bits) {
     return bits <= 8 ? 1 : bits <= 16 ? 2 : bits <= 32 ? 4 : 8;
-}
-
-/* The bits of element i, for integers and floats alike. */
-typedef uint16_t __attribute__((may_alias)) any16;
-typedef uint32_t __attribute__((may_alias)) any32;
-typedef uint64_t __attribute__((may_alias)) any64;
-
-QP_INLINE uint64_t load_element(const void *elements, int64_t i, size_t size) {
-    return size == 1   ? ((const uint8_t *)elements)[i]
-           : size == 2 ? ((const any16 *)elements)[i]
-           : size == 4 ? ((const any32 *)elements)[i]
-                       : ((const any64 *)elements)[i];
-}
-
-QP_INLINE void store_element(void *elements, int64_t i, size_t size, uint64_t value) {
-    if (size == 1)
-        ((uint8_t *)elements)[i] = value;
-    else if (size == 2)
-        ((any16 *)elements)[i] = value;
-    else if (size == 4)
-        ((any32 *)elements)[i] = value;
-    else
-        ((any64 *)elements)[i] = value;
 }
 
 #endif

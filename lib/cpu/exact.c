@@ -1,35 +1,15 @@
-/* Finds and encodes tensors that need no rounding. It compares bit patterns, whatever the float. */
+/* Finds and encodes tensors that need no rounding. */
+#include "kernels/exact.h"
+
 #include "cpu/cpu.h"
 
-#include <math.h>
 #include <pthread.h>
-
-enum { SLOT_BITS = 11, SLOTS = 1 << SLOT_BITS };
-
-/* A set with a hash table over it. Slots hold a position in the set, plus one. */
-typedef struct {
-    qp_value_set set;
-    uint16_t slots[SLOTS];
-} indexed_set;
-
-QP_INLINE uint16_t *find_slot(indexed_set *indexed, uint64_t pattern) {
-    size_t at = pattern * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SLOT_BITS);
-    while (indexed->slots[at] && indexed->set.patterns[indexed->slots[at] - 1] != pattern)
-        at = (at + 1) % SLOTS;
-    return &indexed->slots[at];
-}
-
-static void index_set(indexed_set *indexed, const qp_value_set *set) {
-    *indexed = (indexed_set){.set = *set};
-    for (int i = 0; i < set->count; i++)
-        *find_slot(indexed, set->patterns[i]) = i + 1;
-}
 
 QP_INLINE void insert_all(indexed_set *indexed, const void *values, int64_t count, size_t size) {
     qp_value_set *set = &indexed->set;
     for (int64_t i = 0; i < count && set->count <= set->limit; i++) {
         uint64_t pattern = load_element(values, i, size);
-        uint16_t *slot = find_slot(indexed, pattern);
+        uint16_t *slot = &indexed->slots[find_slot(indexed, pattern)];
         if (!*slot && set->count++ < set->limit) {
             set->patterns[set->count - 1] = pattern;
             *slot = set->count;
@@ -58,37 +38,45 @@ static qp_status distinct_task(void *context, int64_t begin, int64_t end, qp_err
     return fits ? QP_OK : QP_FAIL(error, QP_ERROR_OVERFLOW, "too many distinct values");
 }
 
-bool cpu_collect_distinct(const void *values, qp_dtype dtype, int64_t count, qp_value_set *set) {
-    distinct_job job = {
-        .values = values, .size = qp_dtype_size(dtype), .lock = PTHREAD_MUTEX_INITIALIZER};
-    index_set(&job.total, set);
-    /* Most tensors show too many values at once, and need not wake the threads. */
-    if (distinct_task(&job, 0, qp_min(count, TILE), NULL) != QP_OK ||
-        qp_parallel_try(count, TASK_ELEMENTS, distinct_task, &job, NULL) != QP_OK)
-        return false;
+qp_status cpu_collect_distinct(qp_feed *feed, qp_value_set *set, qp_error *error) {
+    distinct_job job = {.size = qp_dtype_size(feed->dtype),
+                        .total.set.limit = set->limit,
+                        .lock = PTHREAD_MUTEX_INITIALIZER};
+    for (int64_t first = 0, count; first < feed->shape.size; first += count) {
+        count = qp_min(qp_feed_slab(feed), feed->shape.size - first);
+        const void *values;
+        QP_TRY(feed->read(feed, first, count, &values, error));
+        job.values = values;
+        /* Most tensors show too many values at once, and need not wake the threads. */
+        if (distinct_task(&job, 0, qp_min(count, TILE), NULL) != QP_OK ||
+            qp_parallel_try(count, TASK_ELEMENTS, distinct_task, &job, NULL) != QP_OK) {
+            set->count = set->limit + 1;
+            return QP_OK;
+        }
+    }
     *set = job.total.set;
-    return true;
+    return QP_OK;
 }
 
-QP_INLINE void look_up(indexed_set *indexed, const void *values, int count, uint8_t *codes,
+QP_INLINE void look_up(const indexed_set *indexed, const void *values, int count, uint8_t *codes,
                        bool *found, size_t size) {
     for (int i = 0; i < count && *found; i++) {
-        int position = *find_slot(indexed, load_element(values, i, size));
-        *found = position != 0;
-        codes[i] = indexed->set.codes[position - *found];
+        int code = code_in_set(indexed, load_element(values, i, size));
+        *found = code >= 0;
+        codes[i] = code;
     }
 }
 
 /* Sets `magnitude` from the first value that is not zero, and wants the others to share it. */
 QP_INLINE void encode_signs(const void *values, int count, uint64_t *magnitude, uint8_t *codes,
                             bool *shared, size_t size) {
-    uint64_t sign = UINT64_C(1) << (8 * size - 1), differences = 0;
+    uint64_t differences = 0;
     for (int i = 0; i < count && !*magnitude; i++)
-        *magnitude = load_element(values, i, size) & ~sign;
+        *magnitude = without_sign(load_element(values, i, size), size);
     for (int i = 0; i < count; i++) {
-        uint64_t pattern = load_element(values, i, size), own = pattern & ~sign;
+        uint64_t pattern = load_element(values, i, size), own = without_sign(pattern, size);
         differences |= own ? own ^ *magnitude : 0;
-        codes[i] = !own ? 1 : pattern & sign ? 0 : 2;
+        codes[i] = sign_code(pattern, size);
     }
     *shared = !differences;
 }
@@ -107,7 +95,7 @@ static qp_status table_task(void *context, int64_t begin, int64_t end, qp_error 
                            count, codes, &found)
         if (!found)
             return QP_FAIL(error, QP_ERROR_ARGUMENT, "not in the table");
-        cpu_pack_tile(codes, 1, count, qp_planes_from(job->out->planes, at));
+        cpu_pack_tile(codes, 1, count, qp_planes_from(job->codes, at));
     }
     return QP_OK;
 }
@@ -124,11 +112,11 @@ static qp_status sign_task(void *context, int64_t begin, int64_t end, qp_error *
             bool shared;
             WITH_CONSTANT_SIZE(size, encode_signs, qp_job_values_at(job, at), count, &magnitude,
                                codes, &shared)
-            if (!shared || !isfinite(qp_float_value(job->dtype, &magnitude)))
+            if (!shared || !is_finite_magnitude(magnitude, job->dtype))
                 return QP_FAIL(error, QP_ERROR_ARGUMENT, "not ternary");
-            cpu_pack_tile(codes, 1, count, qp_planes_from(job->out->planes, at));
+            cpu_pack_tile(codes, 1, count, qp_planes_from(job->codes, at));
         }
-        store_element(job->out->params[QP_SCALE].array.data, group, size, magnitude);
+        store_element(job->scales, group, size, magnitude);
     }
     return QP_OK;
 }

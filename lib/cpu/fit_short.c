@@ -1,6 +1,9 @@
 /* Surveys and quantizes groups of up to QP_SHORT_GROUP values, one group to a lane. */
 #include "cpu/fitting.h"
 
+#include "cpu/group_walk.h"
+#include "kernels/fit_short.h"
+
 #include <pthread.h>
 
 enum { BATCH_GROUPS = 256, TASK_BATCHES = 8 };
@@ -56,7 +59,7 @@ QP_INLINE bool load_lanes(const group_batch *batch, int first, int length, fit_g
     prefetch(batch->next_values + batch->starts[first] * batch->element_size,
              batch->element_size * LANES * length);
     value_range range = range_start();
-    vfloat padding = {0};
+    vfloat padding = {0}, *values = groups->values, *weights = groups->weights;
     for (int column = 0; column < length; column += LANES) {
         vfloat square[LANES];
         for (int lane = 0; lane < LANES; lane++)
@@ -66,9 +69,9 @@ QP_INLINE bool load_lanes(const group_batch *batch, int first, int length, fit_g
             padding = square[0];
         for (int i = 0; i < LANES; i++) {
             vint inside = column + i < lengths;
-            groups->values[column + i] = vfloat_select(inside, square[i], padding);
-            groups->weights[column + i] = vfloat_select(inside, vfloat_of(1), (vfloat){0});
-            range_add(&range, groups->values[column + i]);
+            values[column + i] = vfloat_select(inside, square[i], padding);
+            weights[column + i] = vfloat_select(inside, vfloat_of(1), (vfloat){0});
+            range_add(&range, values[column + i]);
         }
     }
     groups->length = length;
@@ -83,37 +86,12 @@ typedef struct {
     pthread_mutex_t lock;
 } survey_job;
 
-static void count_scale(qp_survey *survey, qp_dtype dtype, int octave) {
-    /* A float64 tensor can need scales that float32 lacks, or holds only coarsely. */
-    survey->out_of_range |=
-        octave >= QP_OCTAVES - 1 || (dtype == QP_FLOAT64 && octave < FLT_MANT_DIG);
-    survey->scales[qp_min(qp_max(octave, 0), QP_OCTAVES - 1)]++;
-}
-
-static void survey_lanes(const qp_quantize_job *job, fit_groups *groups, int count,
-                         qp_survey *survey) {
-    vint is_far = vfloat_max(groups->low, -groups->high) * 4 > groups->high - groups->low;
-    fit_limits(groups, job->type, true);
-    vfloat least = groups->covering_scale * fit_effort_for(job->type.bits, true).least_scale;
-    vint highest = fit_octave(groups->covering_scale, groups->exponent);
-    vint lowest = fit_octave(least, groups->exponent);
-    for (int lane = 0; lane < count; lane++) {
-        survey->far_groups -= is_far[lane];
-        survey->has_zero |= groups->has_zero[lane] != 0;
-        if (groups->is_zero[lane])
-            continue;
-        count_scale(survey, job->dtype, highest[lane]);
-        for (int octave = lowest[lane]; octave < highest[lane]; octave++)
-            count_scale(survey, job->dtype, octave);
-    }
-}
-
 static void survey_task(void *context, int64_t begin, int64_t end) {
     survey_job *shared = context;
     const qp_quantize_job *job = shared->job;
     qp_survey survey = {0};
     group_batch batch;
-    fit_groups groups;
+    FIT_GROUPS(groups, QP_SHORT_GROUP);
     for (; begin < end && !survey.not_finite; begin += batch.count) {
         load_batch(job, begin, end, &batch);
         for (int first = 0; first < batch.count && !survey.not_finite; first += LANES) {
@@ -123,19 +101,16 @@ static void survey_task(void *context, int64_t begin, int64_t end) {
         }
     }
     pthread_mutex_lock(&shared->lock);
-    qp_survey *total = shared->total;
-    for (int octave = 0; octave < QP_OCTAVES; octave++)
-        total->scales[octave] += survey.scales[octave];
-    total->far_groups += survey.far_groups;
-    total->has_zero |= survey.has_zero;
-    total->out_of_range |= survey.out_of_range;
-    total->not_finite |= survey.not_finite;
+    for (int i = 0; i < SURVEY_COUNTS; i++)
+        ((int64_t *)shared->total)[i] += ((int64_t *)&survey)[i];
     pthread_mutex_unlock(&shared->lock);
 }
 
-void cpu_survey(const qp_quantize_job *job, qp_survey *survey) {
+qp_status cpu_survey(const qp_quantize_job *job, qp_survey *survey, qp_error *error) {
+    (void)error;
     survey_job shared = {job, survey, PTHREAD_MUTEX_INITIALIZER};
     qp_parallel_for(job->group_count, 16 * groups_per_batch(job), survey_task, &shared);
+    return QP_OK;
 }
 
 typedef struct {
@@ -144,97 +119,55 @@ typedef struct {
 } batch_codes;
 
 /* A store runs on into later groups, so write their places later: last columns first. */
-QP_INLINE void store_codes(const fit_groups *groups, const fit_result *fit, int origin, int count,
+QP_INLINE void store_codes(const fit_groups *groups, code_rule rule, int count,
                            const int32_t *starts, int32_t *codes) {
-    vfloat inverse = 1 / fit->scale, centre = groups->mean * inverse - fit->bias;
+    const vfloat *values = groups->values;
     for (int column = (groups->length - 1) / LANES * LANES; column >= 0; column -= LANES) {
         vfloat square[LANES];
-        for (int i = 0; i < LANES; i++) {
-            vfloat code = fit_code(groups->values[column + i] * inverse + centre, groups->top_code);
-            square[i] = (vfloat)(__builtin_convertvector(code, vint) - origin);
-        }
+        for (int i = 0; i < LANES; i++)
+            square[i] = vfloat_of_bits(code_by(rule, values[column + i]));
         vfloat_transpose(square);
         for (int lane = 0; lane < count; lane++)
             vbyte_store(codes + starts[lane] + column, (vbyte)square[lane]);
     }
 }
 
-static void weigh_steady_columns(const qp_quantize_job *job, int64_t first_group,
-                                 fit_groups *groups) {
-    for (int lane = 0; lane < LANES; lane++) {
-        qp_steady_column steady = job->steady[(first_group + lane) % job->groups.shape[1]];
-        if (steady.weight > 0) {
-            groups->weights[steady.position][lane] *= steady.weight;
-            groups->has_heavy_value[lane] = -1;
-        }
-    }
-}
-
-/* The error on record counts every value once. */
-static void measure_unweighted(fit_groups *groups, fit_result *fit) {
-    for (int i = 0; i < groups->length; i++) {
-        groups->weights[i] = vfloat_min(groups->weights[i], vfloat_of(1));
-        groups->values[i] += groups->mean;
-    }
-    fit_prepare(groups);
-    fit->error = fit_error(groups, fit->scale, fit->bias);
-}
-
 static bool fit_lanes(const qp_quantize_job *job, const group_batch *batch, int first,
-                      batch_codes *out) {
-    fit_groups groups;
+                      fit_groups *groups, batch_codes *out) {
     vfloat factor;
-    if (!load_lanes(batch, first, (int)job->groups.size, &groups, &factor))
+    if (!load_lanes(batch, first, (int)job->groups.size, groups, &factor))
         return false;
-    for (int i = 0; i < groups.length; i++)
-        groups.values[i] *= factor;
-    if (job->steady)
-        weigh_steady_columns(job, batch->first_group + first, &groups);
-    fit_result fit = fit_search(&groups, job);
-
+    fit_result fit = fit_short_lanes(job, batch->first_group + first, factor, groups);
     int count = (int)qp_min(LANES, batch->count - first);
-    store_codes(&groups, &fit, code_origin(job->type), count, batch->starts + first, out->codes);
-    vbyte_store(out->scale_codes + first, (vbyte)(fit.level & ~groups.is_zero));
-    vfloat bias_codes = job->grid ? fit.bias / -qp_bias_unit(job->type.bits) : (vfloat){0};
-    vbyte_store(out->bias_codes + first, (vbyte) __builtin_convertvector(bias_codes, vint));
-
-    if (job->steady)
-        measure_unweighted(&groups, &fit);
-    vfloat mean = groups.mean;
-    for (int lane = 0; job->offset != 0 && lane < count; lane++)
-        mean[lane] += (float)qp_times_power_of_two(job->offset, -groups.exponent[lane]);
-    vfloat squared_values = groups.spread + groups.count * mean * mean;
-    vfloat squared_error = vfloat_select(groups.is_zero, (vfloat){0}, fit.error);
-    for (int lane = 0; lane < count; lane++) {
-        int64_t group = batch->first_group + first + lane;
-        job->errors[group - job->first_group] =
-            (qp_group_error){squared_error[lane], squared_values[lane], groups.exponent[lane]};
-        if (!job->grid)
-            store_float_parameters(job, &groups, &fit, lane, group);
+    store_codes(groups, code_rule_of(job, groups, &fit), count, batch->starts + first, out->codes);
+    if (job->grid) {
+        vint_store(out->scale_codes + first, scale_code_of(groups, &fit));
+        vint_store(out->bias_codes + first, bias_code_of(job, &fit));
     }
+    record_short_lanes(job, batch->first_group + first, count, groups, &fit);
     return true;
 }
 
-static void pack_parameter(const qp_tensor *nested, const group_batch *batch,
-                           const int32_t *codes) {
-    if (nested)
+static void pack_parameter(qp_planes planes, const group_batch *batch, const int32_t *codes) {
+    if (planes.base)
         cpu_pack_tile(codes, sizeof *codes, batch->count,
-                      qp_planes_from(nested->planes, batch->first_group));
+                      qp_planes_from(planes, batch->first_group));
 }
 
 static qp_status fit_task(void *context, int64_t begin, int64_t end, qp_error *error) {
     const qp_quantize_job *job = context;
     group_batch batch;
     batch_codes out;
+    FIT_GROUPS(groups, QP_SHORT_GROUP);
     for (; begin < end; begin += batch.count) {
         load_batch(job, begin, end, &batch);
         for (int first = 0; first < batch.count; first += LANES)
-            if (!fit_lanes(job, &batch, first, &out))
+            if (!fit_lanes(job, &batch, first, &groups, &out))
                 return QP_FAIL(error, QP_ERROR_ARGUMENT, "not finite");
         cpu_pack_tile(out.codes, sizeof out.codes[0], batch.elements,
-                      qp_planes_from(job->out->planes, batch.first_element));
-        pack_parameter(job->out->params[QP_SCALE].nested, &batch, out.scale_codes);
-        pack_parameter(job->out->params[QP_BIAS].nested, &batch, out.bias_codes);
+                      qp_planes_from(job->codes, batch.first_element));
+        pack_parameter(job->scale_codes, &batch, out.scale_codes);
+        pack_parameter(job->bias_codes, &batch, out.bias_codes);
     }
     return QP_OK;
 }

@@ -1,5 +1,9 @@
 #include "cpu/cpu.h"
 
+#include "core/strided.h"
+#include "kernels/error_tally.h"
+#include "kernels/steady_columns.h"
+
 #define QUOTE(word) #word
 #define EXPAND_QUOTE(word) QUOTE(word)
 
@@ -36,11 +40,28 @@ static qp_status dequantize(const qp_tensor *tensor, int64_t first, int64_t coun
     return QP_OK;
 }
 
-static bool quantize(const qp_quantize_job *job) {
-    if (job->method != QP_BY_FITTING)
-        return cpu_encode_exactly(job);
-    return job->groups.size <= QP_SHORT_GROUP ? cpu_fit_short_groups(job)
-                                              : cpu_fit_long_groups(job);
+static qp_status copy_array(const qp_array *array, int64_t count, void *out, qp_error *error) {
+    (void)error;
+    qp_copy_strided(array, 0, count, out);
+    return QP_OK;
+}
+
+static qp_status weigh_columns(const qp_column_job *job, bool *any, qp_error *error) {
+    (void)error;
+    *any = false;
+    for (int64_t group = 0; group < job->groups.shape[1]; group++)
+        *any |= (job->out[group] = weigh_group(job, group)).weight > 0;
+    return QP_OK;
+}
+
+static qp_status quantize(const qp_quantize_job *job, bool *encoded, qp_error *error) {
+    (void)error;
+    *encoded = job->method != QP_BY_FITTING         ? cpu_encode_exactly(job)
+               : job->groups.size <= QP_SHORT_GROUP ? cpu_fit_short_groups(job)
+                                                    : cpu_fit_long_groups(job);
+    for (int64_t row = 0, rows = *encoded && job->tally ? rows_in_run(job) : 0; row < rows; row++)
+        tally_row(job, row, sum_row(job, row, job->tally), job->tally);
+    return QP_OK;
 }
 
 const qp_backend ON_TARGET(backend) = {
@@ -49,10 +70,12 @@ const qp_backend ON_TARGET(backend) = {
     .slab = 1 << 20,
     .allocate = allocate,
     .release = release,
+    .copy_array = copy_array,
     .pack = pack,
     .unpack = unpack,
     .dequantize = dequantize,
     .collect_distinct = cpu_collect_distinct,
+    .weigh_columns = weigh_columns,
     .survey = cpu_survey,
     .quantize = quantize,
     .map = cpu_map,

@@ -1,14 +1,30 @@
 #include "cuda/launch.h"
 
+qp_status qp_cuda_copy_array(const qp_array *array, int64_t count, void *out, qp_error *error) {
+    size_t size = qp_dtype_size(array->dtype);
+    if (qp_array_is_plain(array))
+        return CHECKED(qp_runtime_copy_within(array->data, count * size, out, qp_get_stream()));
+    array_arguments a = {array->data, qp_merge_array_axes(array), (int)size, array->big_endian,
+                         out};
+    return LAUNCH(copy_array, &a, count);
+}
+
 qp_status qp_cuda_pack(const void *values, qp_dtype dtype, int64_t count, qp_planes out,
                        qp_span *span, qp_error *error) {
-    uint32_t seen[3] = {0};
+    uint32_t seen[3];
     SCRATCH(flags);
     if (span)
-        QP_TRY(qp_cuda_scratch_of(seen, sizeof seen, &flags, error));
-    pack_arguments arguments = {values, (int)qp_dtype_size(dtype),
-                                qp_dtype_is_signed_integer(dtype), dtype == QP_BOOL, flags.bytes};
-    QP_TRY(PRODUCE(pack, &arguments, out, count));
+        QP_TRY(qp_cuda_zeros(sizeof seen, &flags, error));
+    pack_arguments a = {values,
+                        (int)qp_dtype_size(dtype),
+                        qp_dtype_is_signed_integer(dtype),
+                        dtype == QP_BOOL,
+                        flags.bytes,
+                        out};
+    int64_t blocks = blocks_in(values, count), done = blocks * WORD_BITS;
+    QP_TRY(a.size == 1 ? LAUNCH(pack_bytes, &a, blocks) : LAUNCH(pack_wide, &a, blocks));
+    a.values = (const char *)values + done * a.size;
+    QP_TRY(PRODUCE(pack, &a, qp_planes_from(out, done), count - done));
     if (!span)
         return QP_OK;
     QP_TRY(qp_cuda_download(flags.bytes, sizeof seen, seen, error));
@@ -18,8 +34,13 @@ qp_status qp_cuda_pack(const void *values, qp_dtype dtype, int64_t count, qp_pla
 
 qp_status qp_cuda_unpack(qp_planes codes, int64_t count, qp_dtype dtype, void *out,
                          qp_error *error) {
-    unpack_arguments arguments = {codes, (int)qp_dtype_size(dtype), out};
-    return LAUNCH(unpack, &arguments, count);
+    unpack_arguments a = {codes, (int)qp_dtype_size(dtype), out};
+    int64_t blocks = a.size < 8 ? blocks_in(out, count) : 0, done = blocks * WORD_BITS;
+    QP_TRY(a.size == 1 ? LAUNCH(unpack_bytes, &a, blocks) : LAUNCH(unpack_wide, &a, blocks));
+    if (done == count)
+        return QP_OK;
+    a = (unpack_arguments){qp_planes_from(codes, done), a.size, (char *)out + done * a.size};
+    return LAUNCH(unpack, &a, count - done);
 }
 
 static flat_tensor flat_of(const qp_tensor *tensor) {
@@ -32,11 +53,24 @@ static flat_tensor flat_of(const qp_tensor *tensor) {
     return flat;
 }
 
+static bool decodes_by_blocks(const qp_tensor *tensor, int64_t first, qp_dtype dtype) {
+    const qp_grouping *groups = &tensor->groups;
+    return qp_tensor_bits(tensor) <= LAYER_WORDS && !tensor->level_count && dtype != QP_FLOAT64 &&
+           (!groups->size || (groups->size | groups->columns | first) % WORD_BITS == 0);
+}
+
 qp_status qp_cuda_dequantize(const qp_tensor *tensor, int64_t first, int64_t count, qp_dtype dtype,
                              void *out, qp_error *error) {
-    dequantize_arguments arguments = {flat_of(tensor), .first = first, .dtype = dtype, .out = out};
+    dequantize_arguments a = {flat_of(tensor), .first = first, .dtype = dtype, .out = out};
     for (qp_role role = 0; role < QP_ROLE_END; role++)
         if (tensor->params[role].nested)
-            arguments.nested[role] = flat_of(tensor->params[role].nested);
-    return LAUNCH(dequantize, &arguments, count);
+            a.nested[role] = flat_of(tensor->params[role].nested);
+    int64_t blocks = decodes_by_blocks(tensor, first, dtype) ? blocks_in(out, count) : 0;
+    int64_t done = blocks * WORD_BITS;
+    QP_TRY(LAUNCH(dequantize_blocks, &a, blocks));
+    if (done == count)
+        return QP_OK;
+    a.first += done;
+    a.out = (char *)out + done * qp_dtype_size(dtype);
+    return LAUNCH(dequantize, &a, count - done);
 }

@@ -27,6 +27,12 @@ QP_INLINE uint32_t strided_bits(qp_planes from, int p, int64_t step, owned_word 
     return bits;
 }
 
+QP_INLINE void copy_word(qp_planes from, qp_planes to, qp_axis run, int64_t place) {
+    owned_word own = word_number(to, run.length, place);
+    for (int p = 0; own.mask && p < to.type.bits; p++)
+        store_bits(to, p, own, strided_bits(from, p, run.from, own));
+}
+
 QP_INLINE void copy_thread(const copy_arguments *a, int64_t thread) {
     qp_planes from = a->from, to = a->to;
     int64_t rest = thread / a->run_words;
@@ -34,9 +40,26 @@ QP_INLINE void copy_thread(const copy_arguments *a, int64_t thread) {
         from.offset += rest % a->axes[i].length * a->axes[i].from;
         to.offset += rest % a->axes[i].length * a->axes[i].to;
     }
-    owned_word own = word_number(to, a->run.length, thread % a->run_words);
-    for (int p = 0; own.mask && p < to.type.bits; p++)
-        store_bits(to, p, own, strided_bits(from, p, a->run.from, own));
+    copy_word(from, to, a->run, thread % a->run_words);
+}
+
+/* Many jobs of one run each share a launch. */
+typedef struct {
+    qp_planes from, to;
+    qp_axis run;
+    int64_t first_thread;
+} listed_run;
+
+typedef struct {
+    const listed_run *runs;
+    int64_t count;
+} runs_arguments;
+
+QP_INLINE void copy_runs_thread(const runs_arguments *a, int64_t thread) {
+    const listed_run *own = a->runs;
+    for (int64_t left = a->count; left > 1; left -= left / 2)
+        own += own[left / 2].first_thread <= thread ? left / 2 : 0;
+    copy_word(own->from, own->to, own->run, thread - own->first_thread);
 }
 
 #endif

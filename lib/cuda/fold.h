@@ -19,13 +19,15 @@ typedef struct {
 /* Some elements of a line, `step` apart. */
 typedef struct {
     int64_t first, step, count, index;
+    int64_t word_step; /* a sum of neighbours takes only the words this many elements apart */
 } stretch;
 
 QP_INLINE stretch chunk_of(const fold_arguments *a, int64_t line, int64_t chunk) {
     int64_t inner = a->job.lines.inner, start = chunk * FOLD_CHUNK;
     row_range rows = rows_of(&a->job, line / inner);
     return (stretch){(rows.first + start) * inner + line % inner, inner,
-                     a->chunks == 1 ? rows.count : qp_min(FOLD_CHUNK, rows.count - start), start};
+                     a->chunks == 1 ? rows.count : qp_min(FOLD_CHUNK, rows.count - start), start,
+                     WORD_BITS};
 }
 
 /* Narrows the candidates from the top plane down. */
@@ -46,7 +48,7 @@ QP_INLINE partial reduce_stretch(const qp_fold_job *job, stretch s) {
     qp_planes in = job->in;
     if (s.step == 1 && job->reduction == QP_SUM) {
         for (int p = in.type.bits - 1; p >= 0; p--) {
-            int64_t ones = count_ones_in(in, p, s.first, s.count);
+            int64_t ones = count_ones_by(in, p, s.first, s.count, s.word_step);
             result.value =
                 2 * result.value + (in.type.is_signed && p == in.type.bits - 1 ? -ones : ones);
         }
@@ -64,6 +66,14 @@ QP_INLINE partial reduce_stretch(const qp_fold_job *job, stretch s) {
 }
 
 QP_INLINE void fold_chunks_thread(const fold_arguments *a, int64_t thread) {
+    /* A sum has no order, so neighbouring threads can read neighbouring words. */
+    if (a->job.reduction == QP_SUM && !a->job.cumulative && a->job.lines.inner == 1) {
+        int64_t line = thread / a->chunks, chunk = thread % a->chunks, skipped = chunk * WORD_BITS;
+        int64_t length = a->job.lines.length;
+        stretch spread = {line * length + skipped, 1, length - skipped, 0, a->chunks * WORD_BITS};
+        a->partials[chunk * a->lines + line] = reduce_stretch(&a->job, spread);
+        return;
+    }
     a->partials[thread] =
         reduce_stretch(&a->job, chunk_of(a, thread % a->lines, thread / a->lines));
 }

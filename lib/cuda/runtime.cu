@@ -24,9 +24,8 @@ template <typename... Arguments>
 static int launch(void (*kernel)(Arguments...), int64_t threads, void *stream,
                   Arguments... arguments) {
     void *addresses[] = {&arguments...};
-    return threads ? cudaLaunchKernel((const void *)kernel, blocks_for(threads), BLOCK_THREADS,
-                                      addresses, 0, (cudaStream_t)stream)
-                   : cudaSuccess;
+    return cudaLaunchKernel((const void *)kernel, blocks_for(threads), BLOCK_THREADS, addresses, 0,
+                            (cudaStream_t)stream);
 }
 
 #define DEFINE_KERNEL(name, type)                                                                  \
@@ -69,15 +68,46 @@ int qp_runtime_device(int *out) {
     return cudaGetDevice(out);
 }
 
+int qp_runtime_set_device(int gpu) {
+    return cudaSetDevice(gpu);
+}
+
+static cudaMemPool_t pool;
+
+/* The default pool gives its free memory back at every wait, and is shared with other libraries. */
+int qp_runtime_make_pool(int gpu) {
+    cudaMemPoolProps properties = {};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location.type = cudaMemLocationTypeDevice;
+    properties.location.id = gpu;
+    size_t available, total;
+    cudaError_t code = cudaMemGetInfo(&available, &total);
+    if (code || (code = cudaMemPoolCreate(&pool, &properties)))
+        return code;
+    uint64_t kept = total / 16;
+    return cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept);
+}
+
 int qp_runtime_allocate(size_t nbytes, void **out, void *stream) {
-    return cudaMallocAsync(out, nbytes, (cudaStream_t)stream);
+    return cudaMallocFromPoolAsync(out, nbytes, pool, (cudaStream_t)stream);
 }
 
 int qp_runtime_free(void *bytes, void *stream) {
     return cudaFreeAsync(bytes, (cudaStream_t)stream);
 }
 
-/* From pageable memory, this returns once the bytes are staged. The library pins none. */
+int qp_runtime_allocate_pinned(size_t nbytes, void **out) {
+    return cudaHostAlloc(out, nbytes, cudaHostAllocDefault);
+}
+
+int qp_runtime_clear(void *bytes, size_t nbytes, void *stream) {
+    return cudaMemsetAsync(bytes, 0, nbytes, (cudaStream_t)stream);
+}
+
+int qp_runtime_copy_within(const void *from, size_t nbytes, void *to, void *stream) {
+    return cudaMemcpyAsync(to, from, nbytes, cudaMemcpyDeviceToDevice, (cudaStream_t)stream);
+}
+
 int qp_runtime_upload(const void *from, size_t nbytes, void *to, void *stream) {
     return cudaMemcpyAsync(to, from, nbytes, cudaMemcpyHostToDevice, (cudaStream_t)stream);
 }
@@ -86,6 +116,30 @@ int qp_runtime_download(const void *from, size_t nbytes, void *to, void *stream)
     cudaError_t code =
         cudaMemcpyAsync(to, from, nbytes, cudaMemcpyDeviceToHost, (cudaStream_t)stream);
     return code ? code : cudaStreamSynchronize((cudaStream_t)stream);
+}
+
+int qp_runtime_make_event(void **out) {
+    return cudaEventCreateWithFlags((cudaEvent_t *)out, cudaEventDisableTiming);
+}
+
+int qp_runtime_free_event(void *event) {
+    return cudaEventDestroy((cudaEvent_t)event);
+}
+
+int qp_runtime_record(void *event, void *stream) {
+    return cudaEventRecord((cudaEvent_t)event, (cudaStream_t)stream);
+}
+
+int qp_runtime_wait_for_all(void) {
+    return cudaDeviceSynchronize();
+}
+
+int qp_runtime_wait_for(void *event) {
+    return cudaEventSynchronize((cudaEvent_t)event);
+}
+
+int qp_runtime_queue_wait(void *event, void *stream) {
+    return cudaStreamWaitEvent((cudaStream_t)stream, (cudaEvent_t)event, 0);
 }
 
 int qp_runtime_sort_pairs(void *workspace, size_t *size, sort_buffers *pairs, int64_t count,

@@ -3,22 +3,36 @@
 #ifndef QP_CUDA_RUNTIME_H
 #define QP_CUDA_RUNTIME_H
 
-#include "cuda/codec.h"
 #include "cuda/copy.h"
+#include "cuda/decode.h"
+#include "cuda/exact.h"
+#include "cuda/fit.h"
 #include "cuda/fold.h"
 #include "cuda/index.h"
 #include "cuda/map.h"
 #include "cuda/matmul.h"
+#include "cuda/pack.h"
 #include "cuda/select.h"
 #include "cuda/sort.h"
 #include "cuda/tally.h"
 
 #include "kernels/random.h"
 
-/* Each is a function NAME_thread of its arguments and a thread's number. */
+/* Each is a function NAME_thread of its arguments and a thread's number.
+ * No launch is empty. */
 // clang-format off
 #define FOR_EACH_KERNEL(X) \
-    X(unpack, unpack_arguments) X(dequantize, dequantize_arguments) X(copy, copy_arguments) \
+    X(copy_array, array_arguments) X(pack_bytes, pack_arguments) X(pack_wide, pack_arguments) \
+    X(unpack, unpack_arguments) X(unpack_bytes, unpack_arguments) X(unpack_wide, unpack_arguments) \
+    X(dequantize, dequantize_arguments) X(dequantize_blocks, dequantize_arguments) \
+    X(collect, distinct_arguments) X(find_magnitudes, exact_arguments) \
+    X(store_magnitudes, exact_arguments) X(weigh_columns, column_arguments) \
+    X(survey, fit_arguments) X(merge_surveys, fit_arguments) X(fit_small, fit_arguments) \
+    X(fit_short, fit_arguments) X(start_long, fit_arguments) X(long_exponent, fit_arguments) \
+    X(long_range, fit_arguments) X(long_factor, fit_arguments) X(long_bins, fit_arguments) \
+    X(fit_long, fit_arguments) X(encode_long, fit_arguments) X(record_long, fit_arguments) \
+    X(sum_rows, fit_arguments) X(tally_rows, fit_arguments) \
+    X(copy, copy_arguments) X(copy_runs, runs_arguments) X(narrow_map, map_arguments) \
     X(light_map, map_arguments) X(any_map, map_arguments) X(fold_chunks, fold_arguments) \
     X(merge_chunks, fold_arguments) X(spread_chunks, fold_arguments) X(scan, fold_arguments) \
     X(clear_bins, tally_arguments) X(tally, tally_arguments) X(count_bin, tally_arguments) \
@@ -29,7 +43,8 @@
 #define FOR_EACH_PRODUCER(X) \
     X(pack, pack_arguments) X(reduced, fold_arguments) X(gather, index_arguments) \
     X(chosen, select_arguments) X(deposited, select_arguments) X(sorted, sort_arguments) \
-    X(random, qp_random_job) X(matmul, qp_matmul_job)
+    X(random, qp_random_job) X(matmul, qp_matmul_job) X(by_table, exact_arguments) \
+    X(by_sign, exact_arguments)
 // clang-format on
 
 enum { BLOCK_THREADS = 256, MOST_BLOCKS = 1 << 16 };
@@ -57,13 +72,28 @@ FOR_EACH_PRODUCER(DECLARE_PRODUCER)
 
 const char *qp_runtime_describe(int code);
 bool qp_runtime_is_out_of_memory(int code);
-/* The calling thread's current GPU. */
+/* The calling thread's current GPU, which the calls below work on. */
 int qp_runtime_device(int *out);
+int qp_runtime_set_device(int gpu);
+/* Comes once, before the first allocation. */
+int qp_runtime_make_pool(int gpu);
 int qp_runtime_allocate(size_t nbytes, void **out, void *stream);
 int qp_runtime_free(void *bytes, void *stream);
-/* The host's memory is free for other uses once these return. */
+int qp_runtime_allocate_pinned(size_t nbytes, void **out);
+int qp_runtime_clear(void *bytes, size_t nbytes, void *stream);
+int qp_runtime_copy_within(const void *from, size_t nbytes, void *to, void *stream);
+/* From pinned memory, which is read when the stream gets there. */
 int qp_runtime_upload(const void *from, size_t nbytes, void *to, void *stream);
+/* It waits for the bytes. */
 int qp_runtime_download(const void *from, size_t nbytes, void *to, void *stream);
+
+int qp_runtime_make_event(void **out);
+int qp_runtime_free_event(void *event);
+int qp_runtime_record(void *event, void *stream);
+/* The host waits in the first two, and the stream in the last. */
+int qp_runtime_wait_for_all(void);
+int qp_runtime_wait_for(void *event);
+int qp_runtime_queue_wait(void *event, void *stream);
 
 /* As in CUB, a call with no workspace only sets its size. */
 

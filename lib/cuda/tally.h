@@ -24,11 +24,11 @@ QP_INLINE void tally_thread(const tally_arguments *a, int64_t i) {
                    (load_code(job->keys, i) ^ key_flips(job->keys.type, false));
     int64_t value = job->values.type.bits ? (int64_t)load_value(job->values, i) : 1;
     if (job->reduction == QP_SUM)
-        atomic_add(bin, value);
+        total_add(bin, value);
     else if (job->reduction == QP_MIN)
-        atomic_min(bin, value);
+        total_min(bin, value);
     else
-        atomic_max(bin, value);
+        total_max(bin, value);
 }
 
 QP_INLINE int64_t counted_bins(const qp_tally_job *job) {
@@ -46,7 +46,7 @@ QP_INLINE void count_bin_thread(const tally_arguments *a, int64_t thread) {
             matches &= load_bits(job->keys, p, i) ^ ((uint32_t)(code >> p & 1) - 1);
         count += __builtin_popcount(matches);
     }
-    atomic_add(a->bins + bin, count);
+    total_add(a->bins + bin, count);
 }
 
 #endif

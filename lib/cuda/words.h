@@ -3,7 +3,7 @@
 #ifndef QP_CUDA_WORDS_H
 #define QP_CUDA_WORDS_H
 
-#include "cuda/device.h"
+#include "cuda/lane.h"
 
 #include "kernels/codes.h"
 
@@ -60,6 +60,16 @@ QP_INLINE void store_bits(qp_planes planes, int p, owned_word own, uint32_t bits
         atomic_or(target, __builtin_bswap32(bits & own.mask));
 }
 
+/* The top `count` bits, to any place. */
+QP_INLINE void store_run(qp_planes planes, int p, int64_t first, int count, uint32_t bits) {
+    int lane = (int)((planes.offset + first) & 31);
+    uint32_t mask = first_bits(count);
+    store_bits(planes, p, (owned_word){first - lane, mask >> lane}, bits >> lane);
+    if (lane + count > WORD_BITS)
+        store_bits(planes, p, (owned_word){first - lane + WORD_BITS, mask << (WORD_BITS - lane)},
+                   bits << (WORD_BITS - lane));
+}
+
 QP_INLINE void store_code(qp_planes planes, int64_t index, qp_wide code) {
     int lane = (int)((planes.offset + index) & 31);
     owned_word own = {index - lane, 0x80000000U >> lane};
@@ -71,11 +81,17 @@ QP_INLINE qp_wide load_value(qp_planes planes, int64_t index) {
     return value_of_code(load_code(planes, index), planes.type);
 }
 
-QP_INLINE int64_t count_ones_in(qp_planes planes, int p, int64_t first, int64_t count) {
+/* Among `count` elements, in the words that start `step` elements apart. */
+QP_INLINE int64_t count_ones_by(qp_planes planes, int p, int64_t first, int64_t count,
+                                int64_t step) {
     int64_t ones = 0;
-    for (int64_t i = 0; i < count; i += WORD_BITS)
+    for (int64_t i = 0; i < count; i += step)
         ones += __builtin_popcount(load_bits(planes, p, first + i) & first_bits(count - i));
     return ones;
+}
+
+QP_INLINE int64_t count_ones_in(qp_planes planes, int p, int64_t first, int64_t count) {
+    return count_ones_by(planes, p, first, count, WORD_BITS);
 }
 
 #endif

@@ -150,9 +150,11 @@ QP_INLINE word narrow(number r, qp_code_type type, bool saturates) {
 /* Adds one shifted copy of `a` for each plane of `b`. A sign plane has a negative weight. */
 QP_INLINE void multiply(number a, number b, number r) {
     word a_sign = sign_of(a), sign = NO_BITS;
+    QP_UNROLL_ON_GPU
     for (int j = 0; j < qp_min(b.bits, r.bits); j++) {
         bool subtracts = b.is_signed && j == b.bits - 1;
         word taken = get(b, j), flip = word_of(subtracts), carry = flip;
+        QP_UNROLL_ON_GPU
         for (int p = 0; p < qp_min(a.bits, r.bits - j); p++) {
             word x = j ? get(r, j + p) : NO_BITS, y = (get(a, p) & taken) ^ flip;
             set(r, j + p, x ^ y ^ carry);

@@ -12,10 +12,11 @@ typedef struct fit_result {
 
 /* The first level of the grid above each scale. */
 QP_INLINE vint fit_level_above(const fit_groups *groups, const qp_scale_grid *grid, vfloat scale) {
-    vint octave = fit_octave(scale, groups->exponent), fraction = (vint)scale & 0x7fffff, level;
+    vint octave = fit_octave(scale, groups->exponent), fraction = vint_of_bits(scale) & 0x7fffff,
+         level;
     for (int lane = 0; lane < LANES; lane++) {
-        int64_t at = qp_min(qp_max(octave[lane], 0), QP_OCTAVES - 1);
-        level[lane] = grid->first[at] + (fraction[lane] * grid->count[at] >> 23);
+        int64_t at = qp_min(qp_max(LANE(octave, lane), 0), QP_OCTAVES - 1);
+        LANE(level, lane) = grid->first[at] + (LANE(fraction, lane) * grid->count[at] >> 23);
     }
     return level;
 }
@@ -23,8 +24,9 @@ QP_INLINE vint fit_level_above(const fit_groups *groups, const qp_scale_grid *gr
 QP_INLINE vfloat fit_level_scale(const fit_groups *groups, const qp_scale_grid *grid, vint *level) {
     vfloat scale;
     for (int lane = 0; lane < LANES; lane++) {
-        int at = (*level)[lane] = (int)qp_min(qp_max((*level)[lane], 1), QP_MAX_LEVELS - 1);
-        scale[lane] = (float)qp_times_power_of_two(grid->levels[at], -groups->exponent[lane]);
+        int at = LANE(*level, lane) = (int)qp_min(qp_max(LANE(*level, lane), 1), QP_MAX_LEVELS - 1);
+        LANE(scale, lane) =
+            (float)qp_times_power_of_two(grid->levels[at], -LANE(groups->exponent, lane));
     }
     return scale;
 }
@@ -35,12 +37,12 @@ QP_INLINE vfloat fit_float_scale(const fit_groups *groups, qp_dtype dtype, vfloa
     bool wide = dtype == QP_FLOAT64;
     int least = wide ? DBL_MIN_EXP - DBL_MANT_DIG : FLT_MIN_EXP - FLT_MANT_DIG;
     for (int lane = 0; lane < LANES; lane++) {
-        int exponent = groups->exponent[lane];
-        double value = scale[lane];
+        int exponent = LANE(groups->exponent, lane);
+        double value = LANE(scale, lane);
         if (exponent - least < 100)
             value = ldexp(ceil(ldexp(value, exponent - least)), least - exponent);
         double largest = qp_times_power_of_two(wide ? DBL_MAX : FLT_MAX, -exponent);
-        scale[lane] = (float)(value < largest ? value : largest * (1 - FLT_EPSILON));
+        LANE(scale, lane) = (float)(value < largest ? value : largest * (1 - FLT_EPSILON));
     }
     return scale;
 }
@@ -50,8 +52,8 @@ QP_INLINE vfloat fit_error(const fit_groups *groups, vfloat scale, vfloat bias) 
     return fit_measure(groups, inverse, groups->mean * inverse - bias).squares * (scale * scale);
 }
 
-static inline void fit_consider(const fit_groups *groups, vfloat scale, vint level, vfloat centre,
-                                fit_result *best) {
+QP_STATIC void fit_consider(const fit_groups *groups, vfloat scale, vint level, vfloat centre,
+                            fit_result *best) {
     vfloat bias = fit_bias(groups, scale, centre), error = fit_error(groups, scale, bias);
     /* Beside a gap in the grid, a level can be so far off that its error cannot be measured. */
     vfloat ratio = scale / groups->covering_scale;
@@ -59,7 +61,7 @@ static inline void fit_consider(const fit_groups *groups, vfloat scale, vint lev
     best->scale = vfloat_select(better, scale, best->scale);
     best->bias = vfloat_select(better, bias, best->bias);
     best->error = vfloat_select(better, error, best->error);
-    best->level = (better & level) | (~better & best->level);
+    best->level = vint_select(better, level, best->level);
 }
 
 /* The centre that puts the middle of the range on the middle of the codes. */
@@ -67,7 +69,7 @@ QP_INLINE vfloat fit_middle(const fit_groups *groups, vfloat scale) {
     return groups->top_code / 2 + (groups->mean - (groups->low + groups->high) / 2) / scale;
 }
 
-static inline fit_result fit_search(fit_groups *groups, const qp_quantize_job *job) {
+QP_STATIC fit_result fit_search(fit_groups *groups, const qp_quantize_job *job) {
     const qp_scale_grid *grid = job->grid;
     fit_effort effort = fit_effort_for(job->type.bits, grid);
     fit_limits(groups, job->type, grid);
@@ -81,7 +83,7 @@ static inline fit_result fit_search(fit_groups *groups, const qp_quantize_job *j
         fit_short(groups, job->type, &effort, &guess);
 
     /* Judge only parameters as they will be stored, and always a scale that clips nothing. */
-    fit_result best = {covering, {0}, vfloat_of(INFINITY), {0}};
+    fit_result best = {.scale = covering, .error = vfloat_of(INFINITY)};
     vint level = grid ? fit_level_above(groups, grid, covering) : best.level;
     vfloat scale = grid ? fit_level_scale(groups, grid, &level)
                         : fit_float_scale(groups, job->dtype, covering);

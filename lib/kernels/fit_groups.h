@@ -2,16 +2,17 @@
  *
  * Each lane holds one group, so every sum runs in the same order whatever the vector's width.
  * Values arrive divided by a power of two near their largest, so no square overflows or vanishes.
- */
+ * The includer defines the vectors. */
 #ifndef QP_KERNELS_FIT_GROUPS_H
 #define QP_KERNELS_FIT_GROUPS_H
 
 #include "core/quantize_job.h"
-#include "kernels/vector.h"
 
 typedef struct fit_groups {
-    vfloat values[QP_SHORT_GROUP];  /* fit_prepare subtracts their mean */
-    vfloat weights[QP_SHORT_GROUP]; /* 0 past the end of a short group */
+    /* The caller's room, for `length` rounded up to a pair. */
+    vfloat *values;  /* fit_prepare subtracts their mean */
+    vfloat *weights; /* 0 past the end of a short group */
+    vshort *pairs;   /* half as many, for screening */
     int length;
     bool is_summary; /* the values are the bins of a long group's histogram */
     vfloat low, high;
@@ -28,15 +29,23 @@ typedef struct fit_groups {
     vfloat count, mean, spread;
 } fit_groups;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares the name
+#define FIT_GROUPS(name, room)                                                                     \
+    vfloat name##_values[room], name##_weights[room];                                              \
+    vshort name##_pairs[(room) / 2];                                                               \
+    fit_groups name = {name##_values, name##_weights, name##_pairs, .length = 0}
+// NOLINTEND(bugprone-macro-parentheses)
+
 /* The exponent by which to divide values of this magnitude, and the factor that does it. */
 QP_INLINE vint fit_exponent(vfloat magnitude, vfloat *factor) {
-    vint biased = (vint)vfloat_clamp(magnitude, vfloat_of(FLT_MIN), vfloat_of(0x1p126F)) >> 23;
-    *factor = (vfloat)((254 - biased) << 23);
+    vint biased =
+        vint_of_bits(vfloat_clamp(magnitude, vfloat_of(FLT_MIN), vfloat_of(0x1p126F))) >> 23;
+    *factor = vfloat_of_bits((254 - biased) << 23);
     return biased - 127;
 }
 
 QP_INLINE vint fit_octave(vfloat scale, vint exponent) {
-    return ((vint)scale >> 23) - 127 + exponent - QP_LOWEST_OCTAVE;
+    return (vint_of_bits(scale) >> 23) - 127 + exponent - QP_LOWEST_OCTAVE;
 }
 
 /* Works out, from `low`, `high` and `has_zero`, which parameters each group may have. */
@@ -73,12 +82,14 @@ QP_INLINE void fit_limits(fit_groups *groups, qp_code_type type, bool has_grid) 
 
 QP_INLINE void fit_prepare(fit_groups *groups) {
     vfloat count = {0}, sum = {0}, spread = {0};
+    QP_KEEP_LOOP
     for (int i = 0; i < groups->length; i++) {
         count += groups->weights[i];
         sum += groups->weights[i] * groups->values[i];
     }
     groups->count = vfloat_max(count, vfloat_of(1));
     vfloat mean = groups->mean = sum / groups->count;
+    QP_KEEP_LOOP
     for (int i = 0; i < groups->length; i++) {
         vfloat centred = groups->values[i] -= mean;
         spread += groups->weights[i] * centred * centred;
@@ -105,7 +116,8 @@ typedef struct {
 } fit_residuals;
 
 QP_INLINE fit_residuals fit_measure(const fit_groups *groups, vfloat inverse, vfloat centre) {
-    fit_residuals sums = {{0}, {0}, {0}};
+    fit_residuals sums = {0};
+    QP_KEEP_LOOP
     for (int i = 0; i < groups->length; i++) {
         vfloat position = groups->values[i] * inverse + centre;
         vfloat residual = fit_code(position, groups->top_code) - position;

@@ -20,23 +20,21 @@ typedef struct {
 enum { TRIMS = 4, MAX_SCREENED_BITS = 6 };
 
 QP_INLINE fit_effort fit_effort_for(int bits, bool has_grid) {
-    static const fit_effort by_bits[] = {
-        [1] = {0.1F, 0.45F, 2, 0.25F},
-        [2] = {0.1F, 0.7F, 2, 0.55F},
-        [3] = {-0.15F, 0.65F, 2, 0.75F},
-        [4] = {-0.75F, 0.45F, 2, 0.88F},
-        [5] = {-0.75F, 0.45F, 2, 0.94F},
-        [6] = {-0.75F, 0.45F, 3, 0.97F},
-        /* A grid's levels are too far apart to keep what trimming finds among many codes. */
-        [7] = {0, 0, 12, 0.99F},
-    };
-    return by_bits[qp_min(bits, has_grid ? 7 : 6)];
+    switch (qp_min(bits, has_grid ? 7 : 6)) {
+    case 1: return (fit_effort){0.1F, 0.45F, 2, 0.25F};
+    case 2: return (fit_effort){0.1F, 0.7F, 2, 0.55F};
+    case 3: return (fit_effort){-0.15F, 0.65F, 2, 0.75F};
+    case 4: return (fit_effort){-0.75F, 0.45F, 2, 0.88F};
+    case 5: return (fit_effort){-0.75F, 0.45F, 2, 0.94F};
+    case 6: return (fit_effort){-0.75F, 0.45F, 3, 0.97F};
+    /* A grid's levels are too far apart to keep what trimming finds among many codes. */
+    default: return (fit_effort){0, 0, 12, 0.99F};
+    }
 }
 
 /* Rounds the values under a guess, fits the parameters to those codes by least squares, and keeps
  * the better of that and `best`. Sums of residuals stay accurate where sums of codes would not. */
-static inline void fit_improve(const fit_groups *groups, vfloat scale, vfloat centre,
-                               fit_guess *best) {
+QP_STATIC void fit_improve(const fit_groups *groups, vfloat scale, vfloat centre, fit_guess *best) {
     vfloat inverse = 1 / scale, count = groups->count, mean = groups->mean;
     centre = mean * inverse - fit_bias(groups, scale, centre);
     fit_residuals sums = fit_measure(groups, inverse, centre);
@@ -89,13 +87,13 @@ QP_INLINE vfloat screen_load(const fit_groups *groups, vfloat unit, vshort *pair
         for (int half = 0; half < 2; half++) {
             vint inside = groups->weights[2 * i + half] > 0;
             vfloat scaled = vfloat_round((groups->values[2 * i + half] - middle) * per_unit);
-            vint value = __builtin_convertvector(scaled, vint) & inside;
+            vint value = vint_select(inside, vint_truncate(scaled), (vint){0});
             sum += value;
-            halves[half] = value | (~inside & SCREEN_PADDING);
+            halves[half] = vint_select(inside, value, (vint){0} + SCREEN_PADDING);
         }
-        pairs[i] = (vshort)((halves[0] & 0xffff) | halves[1] * 0x10000);
+        pairs[i] = vshort_pair(halves[0], halves[1]);
     }
-    return __builtin_convertvector(sum, vfloat) / groups->count;
+    return vfloat_of_int(sum) / groups->count;
 }
 
 /* Under each trim, a value's code is (value - start) * gain / 2^16, rounded down. */
@@ -116,7 +114,7 @@ QP_INLINE void screen_trials(float top_code, const fit_effort *effort, int32_t *
 QP_INLINE void fit_screen_trims(const fit_groups *groups, const fit_effort *effort,
                                 fit_guess *best) {
     vfloat unit = groups->covering_scale * (groups->top_code / SCREEN_RANGE);
-    vshort pairs[QP_SHORT_GROUP / 2];
+    vshort *pairs = groups->pairs, ones = vshort_pair((vint){0} + 1, (vint){0} + 1);
     vfloat mean = screen_load(groups, unit, pairs), share = 1 / groups->count;
     int32_t starts[TRIMS * TRIMS], gains[TRIMS * TRIMS];
     screen_trials(groups->top_code, effort, starts, gains);
@@ -125,17 +123,17 @@ QP_INLINE void fit_screen_trims(const fit_groups *groups, const fit_effort *effo
         vshort code_sums = {0};
         vint squares = {0}, products = {0};
         for (int i = 0; 2 * i < groups->length; i++) {
-            vshort scaled =
-                vshort_multiply_high(pairs[i] - (int16_t)starts[trial], (int16_t)gains[trial]);
+            vshort scaled = vshort_multiply_high(vshort_subtract(pairs[i], (int16_t)starts[trial]),
+                                                 (int16_t)gains[trial]);
             vshort codes = vshort_clamp(scaled, (int16_t)groups->top_code);
             code_sums += codes;
             squares += vshort_dot_pairs(codes, codes);
             products += vshort_dot_pairs(codes, pairs[i]);
         }
         /* The best line through the codes explains slope * shared of the values' spread. */
-        vfloat sum = __builtin_convertvector(vshort_dot_pairs(code_sums, (vshort){0} + 1), vfloat);
-        vfloat shared = __builtin_convertvector(products, vfloat) - sum * mean;
-        vfloat spread = __builtin_convertvector(squares, vfloat) - sum * sum * share;
+        vfloat sum = vfloat_of_int(vshort_dot_pairs(code_sums, ones));
+        vfloat shared = vfloat_of_int(products) - sum * mean;
+        vfloat spread = vfloat_of_int(squares) - sum * sum * share;
         vfloat slope = shared / spread;
         vint better = (spread > 0.25F) & (slope * shared > best_score);
         best_score = vfloat_select(better, slope * shared, best_score);
@@ -148,14 +146,14 @@ QP_INLINE void fit_screen_trims(const fit_groups *groups, const fit_effort *effo
 /* Screens the groups whose bias is nearly free, and fits the others under their limits. */
 QP_INLINE void fit_short(const fit_groups *groups, qp_code_type type, const fit_effort *effort,
                          fit_guess *best) {
-    vint is_free = ~(groups->has_zero | groups->has_heavy_value | (groups->low == 0) |
-                     (groups->high == 0) | (groups->low == groups->high));
+    vint is_free = vint_not(groups->has_zero | groups->has_heavy_value | (groups->low == 0) |
+                            (groups->high == 0) | (groups->low == groups->high));
     if (type.is_signed || type.bits > MAX_SCREENED_BITS)
         is_free = (vint){0};
     fit_guess screened = *best;
     if (vint_any(is_free))
         fit_screen_trims(groups, effort, &screened);
-    if (vint_any(~is_free)) {
+    if (vint_any(vint_not(is_free))) {
         vfloat step = groups->covering_scale, trim = step * effort->least_trim;
         fit_trims(groups, groups->low + trim, groups->high - trim,
                   step * ((effort->most_trim - effort->least_trim) / (TRIMS - 1)), TRIMS, best);

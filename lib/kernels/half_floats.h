@@ -1,12 +1,11 @@
-/* Runs of float16 and bfloat16, to and from float32. */
+/* Runs of float16 and bfloat16, to and from float32. The includer defines the vectors. */
 #ifndef QP_KERNELS_HALF_FLOATS_H
 #define QP_KERNELS_HALF_FLOATS_H
 
 #include "kernels/floats.h"
-#include "kernels/vector.h"
 
-QP_INLINE void widen_halves(const uint16_t *restrict from, qp_dtype dtype, int count,
-                            float *restrict to) {
+QP_INLINE void widen_halves(const uint16_t *QP_RESTRICT from, qp_dtype dtype, int count,
+                            float *QP_RESTRICT to) {
     int i = 0;
     if (dtype == QP_BFLOAT16)
         for (; i < count; i++)
@@ -19,8 +18,8 @@ QP_INLINE void widen_halves(const uint16_t *restrict from, qp_dtype dtype, int c
         to[i] = widen_float16(from[i]);
 }
 
-QP_INLINE void narrow_halves(const float *restrict from, qp_dtype dtype, int count,
-                             uint16_t *restrict to) {
+QP_INLINE void narrow_halves(const float *QP_RESTRICT from, qp_dtype dtype, int count,
+                             uint16_t *QP_RESTRICT to) {
     int i = 0;
     if (dtype == QP_BFLOAT16)
         for (; i < count; i++)

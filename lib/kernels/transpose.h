@@ -4,23 +4,7 @@
 
 #include "kernels/vector.h"
 
-/* Cuts eight words into fields of `width` bits. In each eight fields, field i of word j becomes
- * field j of word i. */
-QP_INLINE void exchange_eight(vword words[8], int width) {
-#pragma GCC unroll 3
-    for (int step = 1; step < 8; step *= 2) {
-        int shift = step * width;
-        uint64_t low = UINT64_MAX / ((UINT64_C(1) << shift) + 1);
-#pragma GCC unroll 8
-        for (int i = 0; i < 8; i++) {
-            if (i & step)
-                continue;
-            vword a = words[i], b = words[i + step];
-            words[i] = (a & low) | (b & low) << shift;
-            words[i + step] = (a >> shift & low) | (b & ~low);
-        }
-    }
-}
+#include "kernels/exchange.h"
 
 /* Transposes the bytes of `count` vectors, read as a matrix with that many rows. Both counts are
  * powers of two, up to PART_BYTES. */

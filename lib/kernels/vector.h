@@ -36,12 +36,51 @@ QP_INLINE vfloat vfloat_load(const void *from) {
     return (vfloat)vbyte_load(from);
 }
 
+QP_INLINE void vint_store(void *to, vint value) {
+    vbyte_store(to, (vbyte)value);
+}
+
+/* Code that keeps to these, and not to casts or subscripts, also compiles with cuda/lane.h. */
+#define LANE(vector, lane) (vector)[lane]
+
+QP_INLINE vint vint_of_bits(vfloat value) {
+    return (vint)value;
+}
+
+QP_INLINE vfloat vfloat_of_bits(vint bits) {
+    return (vfloat)bits;
+}
+
+QP_INLINE vint vint_truncate(vfloat value) {
+    return __builtin_convertvector(value, vint);
+}
+
+QP_INLINE vfloat vfloat_of_int(vint value) {
+    return __builtin_convertvector(value, vfloat);
+}
+
+QP_INLINE vint vint_not(vint mask) {
+    return ~mask;
+}
+
+QP_INLINE vint vint_select(vint mask, vint yes, vint no) {
+    return (mask & yes) | (~mask & no);
+}
+
+QP_INLINE vshort vshort_pair(vint first, vint second) {
+    return (vshort)((first & 0xffff) | second * 0x10000);
+}
+
+QP_INLINE vshort vshort_subtract(vshort a, int16_t b) {
+    return a - b;
+}
+
 QP_INLINE vfloat vfloat_of(float value) {
     return value - (vfloat){0};
 }
 
 QP_INLINE vfloat vfloat_select(vint mask, vfloat yes, vfloat no) {
-    return (vfloat)((mask & (vint)yes) | (~mask & (vint)no));
+    return (vfloat)vint_select(mask, (vint)yes, (vint)no);
 }
 
 QP_INLINE bool vint_any(vint values) {

@@ -68,7 +68,6 @@ qp_status qp_from_caffe2(const void *buffer, size_t nbytes, int ndim, const int6
 
 qp_status qp_to_caffe2(const qp_tensor *tensor, qp_negatives negatives, void *buffer, size_t nbytes,
                        qp_error *error) {
-    QP_TRY(qp_check_on_host(tensor, "export", error));
     if (tensor->groups.size || tensor->levels.storage || tensor->dropped ||
         tensor->params[QP_OFFSET].scalar != 0)
         return QP_FAIL(error, QP_ERROR_ARGUMENT,
@@ -80,7 +79,9 @@ qp_status qp_to_caffe2(const qp_tensor *tensor, qp_negatives negatives, void *bu
         QP_TRY(refuse_negatives(tensor, error));
     for (int p = 1; nbytes && p <= planes.type.bits; p++)
         planes.base[p * planes.stride - 1] = 0;
-    QP_TRY(qp_copy_run(qp_backend_of(tensor), tensor->planes, tensor->shape.size, planes, error));
+    QP_TEMPORARY(on_host);
+    QP_TRY(qp_tensor_to(tensor, NULL, &on_host, error));
+    QP_TRY(qp_copy_run(qp_backend_of(on_host), on_host->planes, tensor->shape.size, planes, error));
     if (negatives == QP_SIGN_MAGNITUDE && planes.type.is_signed && nbytes &&
         negate_where_signed(planes, tensor->shape.size))
         return QP_FAIL(error, QP_ERROR_OVERFLOW,

@@ -1,21 +1,42 @@
-/* Moving a tensor between devices. */
+/* Moving tensors and arrays between devices. */
 #include "core/backend.h"
 
-qp_status qp_find_backend(const char *device, const qp_backend **out, qp_error *error) {
-    if (device && strcmp(device, "cuda") == 0)
-        return qp_cuda_backend(out, error);
-    if (device && strcmp(device, "cpu") != 0)
-        return QP_FAIL(error, QP_ERROR_ARGUMENT,
-                       "there is no device " QP_NAME ", only 'cpu' and 'cuda'", device);
-    *out = qp_cpu_backend();
+#include <qplanes/device.h>
+
+qp_status qp_memory_new(const char *device, size_t nbytes, qp_memory **out, qp_error *error) {
+    const qp_backend *backend;
+    QP_TRY(qp_find_backend(device, &backend, error));
+    if (nbytes > INT64_MAX)
+        return QP_FAIL_MEMORY(error);
+    qp_storage *storage;
+    QP_TRY(qp_storage_new(backend, nbytes, &storage, error));
+    *out = (qp_memory *)storage;
     return QP_OK;
 }
 
-/* One end is the host. */
-static qp_status transfer(const qp_storage *source, const void *from, size_t nbytes,
-                          const qp_storage *target, void *to, qp_error *error) {
-    return (source->backend->download ? source->backend->download
-                                      : target->backend->upload)(from, nbytes, to, error);
+void *qp_memory_bytes(const qp_memory *memory) {
+    return ((const qp_storage *)memory)->bytes;
+}
+
+void qp_memory_free(qp_memory *memory) {
+    qp_storage_release((qp_storage *)memory);
+}
+
+qp_status qp_array_copy(const qp_array *array, const char *device, void *out, qp_error *error) {
+    const qp_backend *target;
+    QP_TRY(qp_find_backend(device, &target, error));
+    QP_SCOPED(qp_array_feed_drop) qp_array_feed values;
+    QP_TRY(qp_array_feed_anywhere(&values, array, error));
+    qp_feed *feed = &values.feed;
+    size_t size = qp_dtype_size(feed->dtype);
+    for (int64_t first = 0, count; first < feed->shape.size; first += count) {
+        count = qp_min(qp_feed_slab(feed), feed->shape.size - first);
+        const void *slab;
+        QP_TRY(feed->read(feed, first, count, &slab, error));
+        QP_TRY(qp_transfer(feed->backend, slab, count * size, target, (char *)out + first * size,
+                           error));
+    }
+    return QP_OK;
 }
 
 static qp_status move_floats(const qp_floats *floats, int64_t count, const qp_backend *backend,
@@ -23,8 +44,8 @@ static qp_status move_floats(const qp_floats *floats, int64_t count, const qp_ba
     if (!floats->storage)
         return QP_OK;
     QP_TRY(qp_floats_allocate(out, backend, floats->dtype, count, error));
-    return transfer(floats->storage, floats->data, count * qp_dtype_size(floats->dtype),
-                    out->storage, out->data, error);
+    return qp_transfer(floats->storage->backend, floats->data, count * qp_dtype_size(floats->dtype),
+                       backend, out->data, error);
 }
 
 static qp_status move_tensor(const qp_tensor *tensor, const qp_backend *backend, qp_tensor **out,
@@ -35,9 +56,9 @@ static qp_status move_tensor(const qp_tensor *tensor, const qp_backend *backend,
     QP_TEMPORARY(moved);
     QP_TRY(qp_tensor_allocate(backend, &bits, from.type, tensor->source_dtype, &moved, error));
     for (int p = 0; p < from.type.bits; p++)
-        QP_TRY(transfer(tensor->storage, from.base + p * from.stride + from.offset / 8,
-                        qp_divide_up(bits.size, 8), moved->storage,
-                        moved->planes.base + p * moved->planes.stride, error));
+        QP_TRY(qp_transfer(qp_backend_of(tensor), from.base + p * from.stride + from.offset / 8,
+                           qp_divide_up(bits.size, 8), backend,
+                           moved->planes.base + p * moved->planes.stride, error));
     moved->planes.offset = from.offset % 8;
     moved->shape = tensor->shape;
     moved->dropped = tensor->dropped;

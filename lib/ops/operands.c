@@ -26,10 +26,7 @@ qp_status qp_read_scalar(qp_operand operand, const char *name, qp_wide *out, qp_
 }
 
 qp_status qp_check_device(const qp_tensor *tensor, const qp_backend *backend, qp_error *error) {
-    if (qp_backend_of(tensor) != backend)
-        return QP_FAIL(error, QP_ERROR_ARGUMENT, "one tensor is on %s, and another on %s",
-                       backend->device, qp_tensor_device(tensor));
-    return QP_OK;
+    return qp_check_same_backend(backend, qp_backend_of(tensor), error);
 }
 
 qp_status qp_broadcast_with(qp_shape *shape, const qp_shape *other, qp_error *error) {

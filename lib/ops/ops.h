@@ -18,9 +18,4 @@ qp_status qp_read_quantize_options(const qp_quantize_options *given, qp_quantize
 qp_status qp_quantize_feed(qp_feed *feed, const qp_quantize_options *options, qp_tensor **out,
                            qp_error *error);
 
-/* Gives a tensor a copy of a table of levels. */
-qp_status qp_set_levels(qp_tensor *tensor, const qp_array *levels, qp_error *error);
-/* Refuses the first NaN or infinity, by its index. */
-qp_status qp_check_finite(qp_feed *feed, qp_error *error);
-
 #endif

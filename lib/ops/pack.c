@@ -3,8 +3,8 @@
 #include "ops/ops.h"
 
 /* Packs into `planes`, if there are any, and finds the narrowest type that holds the values. */
-static qp_status pack_slabs(const qp_backend *backend, qp_feed *feed, qp_planes planes,
-                            qp_code_type *needed, qp_error *error) {
+static qp_status pack_slabs(qp_feed *feed, qp_planes planes, qp_code_type *needed,
+                            qp_error *error) {
     if (!qp_dtype_is_integer(feed->dtype))
         return QP_FAIL(error, QP_ERROR_TYPE, "codes are bools or integers, not %s",
                        qp_dtype_label(feed->dtype));
@@ -14,8 +14,8 @@ static qp_status pack_slabs(const qp_backend *backend, qp_feed *feed, qp_planes 
         const void *values;
         QP_TRY(feed->read(feed, first, count, &values, error));
         qp_span span;
-        QP_TRY(
-            backend->pack(values, feed->dtype, count, qp_planes_from(planes, first), &span, error));
+        QP_TRY(feed->backend->pack(values, feed->dtype, count, qp_planes_from(planes, first), &span,
+                                   error));
         total.magnitudes |= span.magnitudes;
         total.negative |= span.negative;
     }
@@ -33,20 +33,19 @@ qp_status qp_check_sign(qp_sign sign, qp_error *error) {
                                       : QP_OK;
 }
 
-static qp_status pack_on(const qp_backend *backend, qp_feed *feed, int bits, qp_sign sign,
-                         qp_tensor **out, qp_error *error) {
+qp_status qp_pack_feed(qp_feed *feed, int bits, qp_sign sign, qp_tensor **out, qp_error *error) {
     QP_TRY(qp_check_sign(sign, error));
     qp_code_type needed = qp_dtype_range(feed->dtype), type = {bits, sign == QP_SIGNED};
     if (!bits && feed->dtype != QP_BOOL)
-        QP_TRY(pack_slabs(backend, feed, (qp_planes){0}, &needed, error));
+        QP_TRY(pack_slabs(feed, (qp_planes){0}, &needed, error));
     if (!bits) {
         int sign_plane = type.is_signed && !needed.is_signed;
         type.bits = (int)qp_min(qp_max(needed.bits + sign_plane, 1), QP_MAX_BITS);
     }
     QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = NULL;
-    QP_TRY(qp_tensor_allocate(backend, &feed->shape, type, feed->dtype, &tensor, error));
+    QP_TRY(qp_tensor_allocate(feed->backend, &feed->shape, type, feed->dtype, &tensor, error));
     /* Two's complement has the same low bits with or without a sign, so decide that last. */
-    QP_TRY(pack_slabs(backend, feed, tensor->planes, &needed, error));
+    QP_TRY(pack_slabs(feed, tensor->planes, &needed, error));
     if (sign == QP_SIGN_AUTO)
         tensor->planes.type.is_signed = needed.is_signed;
     QP_TRY(check_fit(needed, tensor->planes.type, error));
@@ -54,45 +53,25 @@ static qp_status pack_on(const qp_backend *backend, qp_feed *feed, int bits, qp_
     return QP_OK;
 }
 
-qp_status qp_pack_feed(qp_feed *feed, int bits, qp_sign sign, qp_tensor **out, qp_error *error) {
-    return pack_on(qp_cpu_backend(), feed, bits, sign, out, error);
-}
-
-/* A feed only hands out the addresses of a plain array, so that one may be on any device. */
-static qp_status feed_from(const qp_array *values, qp_array_feed *array, const qp_backend **backend,
-                           qp_error *error) {
-    qp_array addresses = *values;
-    addresses.device = NULL;
-    QP_TRY(qp_array_feed_init(array, &addresses, error));
-    QP_TRY(qp_find_backend(values->device, backend, error));
-    if (*backend != qp_cpu_backend() && array->feed.shape.size && !array->feed.is_direct)
-        return QP_FAIL(error, QP_ERROR_ARGUMENT,
-                       "an array on %s must be row-major, aligned and little-endian",
-                       values->device);
-    return QP_OK;
-}
-
 qp_status qp_pack(const qp_array *values, int bits, qp_sign sign, qp_tensor **out,
                   qp_error *error) {
     QP_SCOPED(qp_array_feed_drop) qp_array_feed array;
-    const qp_backend *backend;
-    QP_TRY(feed_from(values, &array, &backend, error));
-    return pack_on(backend, &array.feed, bits, sign, out, error);
+    QP_TRY(qp_array_feed_anywhere(&array, values, error));
+    return qp_pack_feed(&array.feed, bits, sign, out, error);
 }
 
 qp_status qp_pack_into(const qp_array *values, qp_tensor *tensor, qp_error *error) {
     QP_SCOPED(qp_array_feed_drop) qp_array_feed array;
-    const qp_backend *backend;
-    QP_TRY(feed_from(values, &array, &backend, error));
+    QP_TRY(qp_array_feed_anywhere(&array, values, error));
     if (!qp_shape_equal(&array.feed.shape, &tensor->shape))
         return QP_FAIL(error, QP_ERROR_ARGUMENT, "the values have the shape %s, and the tensor %s",
                        qp_shape_format(&array.feed.shape).text,
                        qp_shape_format(&tensor->shape).text);
-    QP_TRY(qp_check_device(tensor, backend, error));
+    QP_TRY(qp_check_device(tensor, array.feed.backend, error));
     QP_TRY(qp_check_writable(tensor, error));
     qp_tensor_mark_written(tensor);
     qp_code_type needed;
-    QP_TRY(pack_slabs(qp_backend_of(tensor), &array.feed, tensor->planes, &needed, error));
+    QP_TRY(pack_slabs(&array.feed, tensor->planes, &needed, error));
     return check_fit(needed, tensor->planes.type, error);
 }
 

@@ -1,10 +1,10 @@
 /* Parameters and codes that the caller brings. */
-#include "core/float_mode.h"
-#include "core/strided.h"
+#include "ops/floats.h"
 #include "ops/operands.h"
 #include "ops/ops.h"
 
 #include <qplanes/compute.h>
+#include <qplanes/device.h>
 
 #include <inttypes.h>
 #include <math.h>
@@ -12,43 +12,23 @@
 /* Nested parameters decode in float32, which holds integers of this many bits. */
 enum { MAX_ZERO_POINT_BITS = 24 };
 
-qp_status qp_check_finite(qp_feed *feed, qp_error *error) {
-    size_t size = qp_dtype_size(feed->dtype);
-    /* All ones in the exponent. It lies within a float's top two bytes. */
-    uint16_t exponent = feed->dtype == QP_FLOAT16 ? 0x7c00 : size == 8 ? 0x7ff0 : 0x7f80;
-    for (int64_t first = 0, count; first < feed->shape.size; first += count) {
-        count = qp_min(qp_feed_slab(feed), feed->shape.size - first);
-        const void *values;
-        QP_TRY(feed->read(feed, first, count, &values, error));
-        for (int64_t i = 0; i < count; i++) {
-            const char *element = (const char *)values + i * size;
-            uint16_t top;
-            memcpy(&top, element + size - sizeof top, sizeof top);
-            if ((top & exponent) == exponent)
-                return QP_FAIL(error, QP_ERROR_ARGUMENT, "the value at index %s is %s",
-                               qp_shape_format_index(&feed->shape, first + i).text,
-                               isnan(qp_float_value(feed->dtype, element)) ? "NaN" : "infinite");
-        }
-    }
-    return QP_OK;
-}
-
-static qp_status copy_floats(const qp_tensor *tensor, const qp_array *array, qp_floats *out,
-                             qp_error *error) {
-    QP_TRY(qp_check_on_host(tensor, "give an array of parameters to", error));
+/* A table of levels may come from any device, and an array of parameters may not. */
+static qp_status copy_floats(const qp_tensor *tensor, const qp_array *array, bool may_move,
+                             qp_floats *out, qp_error *error) {
     QP_SCOPED(qp_array_feed_drop) qp_array_feed values;
-    QP_TRY(qp_array_feed_init(&values, array, error));
+    QP_TRY(qp_array_feed_anywhere(&values, array, error));
+    if (!may_move)
+        QP_TRY(qp_check_same_backend(qp_backend_of(tensor), values.feed.backend, error));
     if (!qp_dtype_is_wide_float(array->dtype))
         return QP_FAIL(error, QP_ERROR_TYPE, "needs floats of 16 bits or more, not %s",
                        qp_dtype_label(array->dtype));
     QP_TRY(qp_check_finite(&values.feed, error));
-    int64_t count = values.feed.shape.size;
-    QP_TRY(qp_floats_allocate(out, qp_backend_of(tensor), array->dtype, count, error));
-    qp_copy_strided(array, 0, count, out->data);
-    return QP_OK;
+    QP_TRY(qp_floats_allocate(out, qp_backend_of(tensor), array->dtype, values.feed.shape.size,
+                              error));
+    return qp_array_copy(array, qp_tensor_device(tensor), out->data, error);
 }
 
-qp_status qp_set_levels(qp_tensor *tensor, const qp_array *levels, qp_error *error) {
+static qp_status set_levels(qp_tensor *tensor, const qp_array *levels, qp_error *error) {
     qp_code_type type = tensor->planes.type;
     if (type.is_signed || type.bits > QP_MAX_LEVEL_BITS)
         return QP_FAIL(error, QP_ERROR_ARGUMENT, "only unsigned codes of up to %d bits have levels",
@@ -56,21 +36,11 @@ qp_status qp_set_levels(qp_tensor *tensor, const qp_array *levels, qp_error *err
     if (levels->ndim != 1 || levels->shape[0] != 1 << type.bits)
         return QP_FAIL(error, QP_ERROR_ARGUMENT, "%d bits need a list of %d", type.bits,
                        1 << type.bits);
-    QP_SCOPED(qp_parameter_drop) qp_parameter given = {0};
-    QP_TRY(copy_floats(tensor, levels, &given.array, error));
-    int64_t count = tensor->level_count = levels->shape[0];
-    size_t size = qp_dtype_size(levels->dtype);
-    if (size > 2) {
-        qp_storage_retain(given.array.storage);
-        tensor->levels = given.array;
-        return QP_OK;
-    }
-    QP_TRY(qp_floats_allocate(&tensor->levels, qp_backend_of(tensor), QP_FLOAT32, count, error));
-    QP_DEFAULT_FLOAT_MODE();
-    for (int64_t i = 0; i < count; i++)
-        ((float *)tensor->levels.data)[i] =
-            (float)qp_float_value(levels->dtype, (const char *)given.array.data + i * size);
-    return QP_OK;
+    QP_TRY(copy_floats(tensor, levels, true, &tensor->levels, error));
+    tensor->level_count = levels->shape[0];
+    return qp_dtype_size(levels->dtype) < sizeof(float)
+               ? qp_convert_floats(&tensor->levels, tensor->level_count, false, QP_FLOAT32, error)
+               : QP_OK;
 }
 
 static qp_status shape_of(const qp_param *param, qp_shape *out, qp_error *error) {
@@ -127,7 +97,7 @@ static qp_status copy_parameter(const qp_tensor *tensor, const qp_grouping *grou
         return isfinite(out->scalar) ? QP_OK : QP_FAIL(error, QP_ERROR_ARGUMENT, "must be finite");
     case QP_PARAM_ARRAY:
         QP_TRY(check_shape(tensor, groups, param, error));
-        return copy_floats(tensor, &param->array, &out->array, error);
+        return copy_floats(tensor, &param->array, false, &out->array, error);
     case QP_PARAM_TENSOR:
         QP_TRY(check_shape(tensor, groups, param, error));
         QP_TRY(qp_check_device(param->tensor, qp_backend_of(tensor), error));
@@ -138,10 +108,11 @@ static qp_status copy_parameter(const qp_tensor *tensor, const qp_grouping *grou
 
 static qp_status set_parameter(qp_tensor *tensor, qp_role role, const qp_param *param,
                                const qp_grouping *groups, qp_error *error) {
-    qp_parameter parameter = qp_default_parameter(role);
+    QP_SCOPED(qp_parameter_drop) qp_parameter parameter = qp_default_parameter(role);
     QP_TRY(copy_parameter(tensor, groups, param, &parameter, error));
-    qp_parameter_drop(&tensor->params[role]);
+    qp_parameter old = tensor->params[role];
     tensor->params[role] = parameter;
+    parameter = old;
     tensor->groups = (qp_grouping){0};
     for (role = 0; role < QP_ROLE_END; role++)
         if (qp_is_per_group(&tensor->params[role]))
@@ -178,11 +149,10 @@ static qp_status set_zero_point(qp_tensor *tensor, const qp_param *zero_point,
         bias = (qp_param){.kind = QP_PARAM_TENSOR, .tensor = packed};
     }
     QP_TRY(set_parameter(tensor, QP_BIAS, &bias, groups, error));
-    const qp_floats *floats = &tensor->params[QP_BIAS].array;
-    size_t size = qp_dtype_size(floats->dtype);
-    for (int64_t i = 1; floats->storage && i <= qp_group_count(groups); i++)
-        ((uint8_t *)floats->data)[i * size - 1] ^= 0x80;
-    return QP_OK;
+    qp_floats *floats = &tensor->params[QP_BIAS].array;
+    return floats->storage
+               ? qp_convert_floats(floats, qp_group_count(groups), true, floats->dtype, error)
+               : QP_OK;
 }
 
 /* Several sizes can give one count of groups, so only a power of two is taken for granted. */
@@ -256,7 +226,7 @@ static qp_status describe_codes(qp_tensor **codes, const qp_codes_options *optio
         QP_TRY_IN(set_zero_point(tensor, &options->zero_point, &groups, error), error,
                   "zero point");
     if (options->levels)
-        QP_TRY_IN(qp_set_levels(tensor, options->levels, error), error, "levels");
+        QP_TRY_IN(set_levels(tensor, options->levels, error), error, "levels");
     QP_TRY(set_history(tensor, options, error));
     *out = qp_tensor_take(codes);
     return QP_OK;

@@ -1,6 +1,6 @@
 /* The fixed-width quantizer: chooses the form of the parameters, and measures the error. */
 #include "core/float_mode.h"
-#include "core/memory.h"
+#include "ops/floats.h"
 #include "ops/quantizer.h"
 
 #include <inttypes.h>
@@ -11,13 +11,22 @@ enum {
     DEFAULT_GROUP_SIZE = 32,
     /* With fewer groups, float parameters take less room than 8-bit ones with their table. */
     LEAST_GRID_GROUPS = 171,
-    OFFSET_SAMPLES = 1001
+    /* Samples come from this much of a tensor's start, which every kind of feed gives cheaply. */
+    SAMPLED_ELEMENTS = QP_SLAB_BYTES / sizeof(double)
 };
 
-qp_status qp_next_run(qp_feed *feed, qp_quantize_job *job, qp_error *error) {
+/* This bounds the memory for a run's errors. */
+static int64_t most_run_groups(const qp_feed *feed) {
+    return feed->backend->slab / 8;
+}
+
+/* Moves a job on to its next run of groups, and reads their values. Start with a group_count of 0;
+ * it is 0 again after the last run. */
+static qp_status next_run(qp_feed *feed, qp_quantize_job *job, qp_error *error) {
     job->dtype = feed->dtype;
     job->first_group += job->group_count;
-    int64_t fitting = qp_min(qp_max(qp_feed_slab(feed) / job->groups.size, 1), QP_RUN_GROUPS);
+    int64_t fitting =
+        qp_min(qp_max(qp_feed_slab(feed) / job->groups.size, 1), most_run_groups(feed));
     job->group_count = qp_min(fitting, qp_group_count(&job->groups) - job->first_group);
     job->feed = job->groups.size > qp_feed_slab(feed) ? feed : NULL;
     if (!job->group_count || job->feed)
@@ -27,33 +36,43 @@ qp_status qp_next_run(qp_feed *feed, qp_quantize_job *job, qp_error *error) {
     return feed->read(feed, first, end - first, &job->values, error);
 }
 
+qp_status qp_encode_runs(qp_feed *feed, qp_quantize_job job, bool *encoded, qp_error *error) {
+    *encoded = true;
+    do {
+        QP_TRY(next_run(feed, &job, error));
+        if (job.group_count)
+            QP_TRY(feed->backend->quantize(&job, encoded, error));
+    } while (job.group_count && *encoded);
+    return QP_OK;
+}
+
 static qp_status survey_groups(qp_feed *feed, qp_quantize_job job, qp_survey *survey,
                                qp_error *error) {
     *survey = (qp_survey){0};
     do {
-        QP_TRY(qp_next_run(feed, &job, error));
-        qp_cpu_backend()->survey(&job, survey);
+        QP_TRY(next_run(feed, &job, error));
+        if (job.group_count)
+            QP_TRY(feed->backend->survey(&job, survey, error));
     } while (job.group_count && !survey->not_finite);
     return QP_OK;
 }
 
-static int compare_doubles(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
-/* The median of a sample. */
-static qp_status typical_value(qp_feed *feed, double *out, qp_error *error) {
-    int64_t count = qp_min(feed->shape.size, QP_SAMPLED_ELEMENTS);
-    const void *values;
-    QP_TRY(feed->read(feed, 0, count, &values, error));
-    double sample[OFFSET_SAMPLES];
-    for (int64_t i = 0; i < OFFSET_SAMPLES; i++)
-        sample[i] =
-            qp_float_value(feed->dtype, (const char *)values + i * count / OFFSET_SAMPLES *
-                                                                   qp_dtype_size(feed->dtype));
-    qsort(sample, OFFSET_SAMPLES, sizeof sample[0], compare_doubles);
-    *out = sample[OFFSET_SAMPLES / 2];
+/* Leaves the job without steady columns if it finds none. */
+static qp_status find_steady_columns(qp_feed *feed, qp_quantize_job *job, qp_storage **memory,
+                                     qp_error *error) {
+    qp_column_job search = {.dtype = feed->dtype, .groups = job->groups};
+    int64_t columns = job->groups.columns;
+    int64_t rows = qp_min(job->groups.shape[0], SAMPLED_ELEMENTS / columns);
+    /* The weight works by moving the bias. */
+    if (job->type.is_signed || rows < QP_SAMPLED_ROWS || job->groups.size > QP_SHORT_GROUP)
+        return QP_OK;
+    QP_TRY(feed->read(feed, 0, rows * columns, &search.values, error));
+    QP_TRY(qp_storage_new(feed->backend, job->groups.shape[1] * sizeof *search.out, memory, error));
+    search.row_step = rows / QP_SAMPLED_ROWS * columns;
+    search.out = (qp_steady_column *)(*memory)->bytes;
+    bool any;
+    QP_TRY(feed->backend->weigh_columns(&search, &any, error));
+    job->steady = any ? search.out : NULL;
     return QP_OK;
 }
 
@@ -76,8 +95,9 @@ static qp_status plan_grid(qp_feed *feed, qp_quantize_job *job, qp_scale_grid *g
     QP_TRY(survey_groups(feed, *job, &survey, error));
     if (survey.not_finite)
         return QP_OK;
-    if (!job->type.is_signed && !survey.has_zero && survey.far_groups > group_count / 2) {
-        QP_TRY(typical_value(feed, &job->offset, error));
+    if (!job->type.is_signed && !survey.with_zero && survey.far_groups > group_count / 2) {
+        QP_TRY(qp_typical_value(feed, qp_min(feed->shape.size, SAMPLED_ELEMENTS), &job->offset,
+                                error));
         QP_TRY(survey_groups(feed, *job, &centred, error));
         if (!centred.not_finite && centred.far_groups <= group_count / 16 &&
             !dwarfs_a_group(job, &survey) && qp_build_scale_grid(&centred, grid)) {
@@ -90,125 +110,88 @@ static qp_status plan_grid(qp_feed *feed, qp_quantize_job *job, qp_scale_grid *g
     return QP_OK;
 }
 
-static qp_status allocate_parameter(const qp_quantize_job *job, qp_role role, qp_error *error) {
-    const qp_backend *backend = qp_backend_of(job->out);
-    qp_parameter *parameter = &job->out->params[role];
+qp_status qp_give_levels(qp_tensor *tensor, const void *levels, qp_dtype dtype, qp_error *error) {
+    const qp_backend *backend = qp_backend_of(tensor);
+    int64_t count = tensor->level_count = INT64_C(1) << qp_tensor_bits(tensor);
+    QP_TRY(qp_floats_allocate(&tensor->levels, backend, dtype, count, error));
+    return qp_transfer(qp_cpu_backend(), levels, count * qp_dtype_size(dtype), backend,
+                       tensor->levels.data, error);
+}
+
+static qp_status allocate_parameter(qp_quantize_job *job, qp_tensor *tensor, qp_role role,
+                                    qp_error *error) {
+    const qp_backend *backend = qp_backend_of(tensor);
+    qp_parameter *parameter = &tensor->params[role];
     qp_shape shape = qp_shape_of_matrix(job->groups.shape[0], job->groups.shape[1]);
-    if (!job->grid)
-        return qp_floats_allocate(&parameter->array, backend,
+    if (!job->grid) {
+        QP_TRY(qp_floats_allocate(&parameter->array, backend,
                                   job->dtype == QP_FLOAT64 ? QP_FLOAT64 : QP_FLOAT32, shape.size,
-                                  error);
-    qp_code_type type = {QP_MAX_LEVEL_BITS, false};
-    QP_TRY(qp_tensor_allocate(backend, &shape, type, QP_FLOAT32, &parameter->nested, error));
-    if (role == QP_BIAS) {
-        parameter->nested->params[QP_SCALE].scalar = -qp_bias_unit(job->type.bits);
+                                  error));
+        *(role == QP_SCALE ? &job->scales : &job->biases) = parameter->array.data;
         return QP_OK;
     }
-    int64_t count = QP_MAX_LEVELS;
-    qp_array levels = {.data = job->grid->levels, .dtype = QP_FLOAT32, .ndim = 1, .shape = &count};
-    return qp_set_levels(parameter->nested, &levels, error);
+    qp_code_type type = {QP_MAX_LEVEL_BITS, false};
+    QP_TRY(qp_tensor_allocate(backend, &shape, type, QP_FLOAT32, &parameter->nested, error));
+    *(role == QP_SCALE ? &job->scale_codes : &job->bias_codes) = parameter->nested->planes;
+    if (role == QP_SCALE)
+        return qp_give_levels(parameter->nested, job->grid->levels, QP_FLOAT32, error);
+    parameter->nested->params[QP_SCALE].scalar = -qp_bias_unit(job->type.bits);
+    return QP_OK;
 }
 
 static qp_status allocate_result(qp_feed *feed, qp_quantize_job *job, qp_tensor **out,
                                  qp_error *error) {
-    QP_TRY(qp_tensor_allocate(qp_cpu_backend(), &feed->shape, job->type, feed->dtype, out, error));
-    qp_tensor *tensor = job->out = *out;
+    QP_TRY(qp_tensor_allocate(feed->backend, &feed->shape, job->type, feed->dtype, out, error));
+    qp_tensor *tensor = *out;
+    job->codes = tensor->planes;
     tensor->groups = job->groups;
     tensor->params[QP_OFFSET].scalar = job->offset;
-    QP_TRY(allocate_parameter(job, QP_SCALE, error));
+    QP_TRY(allocate_parameter(job, tensor, QP_SCALE, error));
     if (!job->type.is_signed)
-        return allocate_parameter(job, QP_BIAS, error);
+        return allocate_parameter(job, tensor, QP_BIAS, error);
     /* The codes of one signed bit are -1 and 0. */
     tensor->params[QP_BIAS].scalar = job->type.bits == 1 ? 0.5 : 0;
     return QP_OK;
 }
 
 /* One group is Caffe2's case: a scale and a bias that are plain numbers. */
-static void make_parameters_scalar(qp_tensor *tensor) {
+static qp_status make_parameters_scalar(qp_tensor *tensor, qp_error *error) {
     for (qp_role role = 0; role < QP_ROLE_END; role++) {
         qp_parameter *parameter = &tensor->params[role];
-        if (parameter->array.storage) {
-            double value = qp_float_value(parameter->array.dtype, parameter->array.data);
-            qp_parameter_drop(parameter);
-            parameter->scalar = value;
-        }
+        qp_floats floats = parameter->array;
+        if (!floats.storage)
+            continue;
+        uint64_t pattern;
+        QP_TRY(qp_transfer(qp_backend_of(tensor), floats.data, qp_dtype_size(floats.dtype),
+                           qp_cpu_backend(), &pattern, error));
+        qp_parameter_drop(parameter);
+        parameter->scalar = qp_float_value(floats.dtype, &pattern);
     }
     tensor->groups = (qp_grouping){0};
-}
-
-/* Sums of squares in units of 4^exponent, since float64 values would overflow theirs. */
-typedef struct {
-    double error, values;
-    int exponent;
-} square_sums;
-
-QP_INLINE void add_sums(square_sums *total, square_sums part) {
-    if (part.values == 0)
-        return;
-    if (total->values == 0 || part.exponent > total->exponent) {
-        square_sums smaller = *total;
-        *total = part;
-        part = smaller;
-    }
-    double factor = qp_times_power_of_two(1, 2 * (int)qp_min(part.exponent - total->exponent, 0));
-    total->error += part.error * factor;
-    total->values += part.values * factor;
-}
-
-typedef struct {
-    square_sums whole, row;
-    int64_t groups_in_row;
-    double worst_row;
-} error_tally;
-
-static double relative_error(square_sums sums) {
-    return sums.values > 0 ? sqrt(sums.error / sums.values) : 0;
-}
-
-static void tally_run(const qp_quantize_job *job, error_tally *tally) {
-    error_tally now = *tally;
-    for (int64_t i = 0; i < job->group_count; i++) {
-        qp_group_error group = job->errors[i];
-        add_sums(&now.row,
-                 (square_sums){group.squared_error, group.squared_values, group.exponent});
-        if (++now.groups_in_row < job->groups.shape[1])
-            continue;
-        now.worst_row = fmax(now.worst_row, relative_error(now.row));
-        add_sums(&now.whole, now.row);
-        now.row = (square_sums){0};
-        now.groups_in_row = 0;
-    }
-    *tally = now;
+    return QP_OK;
 }
 
 static qp_status fit(qp_feed *feed, qp_quantize_job job, qp_tensor **out, qp_error *error) {
     qp_scale_grid grid;
-    QP_SCOPED(qp_drop_memory) qp_steady_column *steady = NULL;
-    /* The weight works by moving the bias. */
-    if (!job.type.is_signed)
-        QP_TRY(qp_find_steady_columns(feed, &job.groups, &steady, error));
-    job.steady = steady;
+    QP_SCOPED(qp_storage_drop) qp_storage *steady = NULL, *errors = NULL;
+    QP_TRY(find_steady_columns(feed, &job, &steady, error));
     QP_TRY(plan_grid(feed, &job, &grid, error));
-    QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = NULL;
+    QP_TEMPORARY(tensor);
     QP_TRY(allocate_result(feed, &job, &tensor, error));
-    QP_SCOPED(qp_drop_memory)
-    qp_group_error *errors =
-        qp_allocate(qp_min(qp_group_count(&job.groups), QP_RUN_GROUPS) * sizeof *errors);
-    if (!errors)
-        return QP_FAIL_MEMORY(error);
-    job.errors = errors;
-    error_tally tally = {0};
-    do {
-        QP_TRY(qp_next_run(feed, &job, error));
-        if (job.group_count && !qp_backend_of(tensor)->quantize(&job)) {
-            QP_TRY_IN(qp_check_finite(feed, error), error, "cannot quantize");
-            return QP_FAIL(error, QP_ERROR_ARGUMENT, "the values changed while they were read");
-        }
-        tally_run(&job, &tally);
-    } while (job.group_count);
+    int64_t run_groups = qp_min(qp_group_count(&job.groups), most_run_groups(feed));
+    QP_TRY(qp_storage_new(feed->backend, run_groups * sizeof *job.errors, &errors, error));
+    qp_error_tally tally = {0};
+    job.errors = (qp_group_error *)errors->bytes;
+    job.tally = &tally;
+    bool encoded;
+    QP_TRY(qp_encode_runs(feed, job, &encoded, error));
+    if (!encoded) {
+        QP_TRY_IN(qp_check_finite(feed, error), error, "cannot quantize");
+        return QP_FAIL(error, QP_ERROR_ARGUMENT, "the values changed while they were read");
+    }
     if (qp_group_count(&job.groups) == 1)
-        make_parameters_scalar(tensor);
-    tensor->quality = (qp_quality){"fixed_width", relative_error(tally.whole), tally.worst_row};
+        QP_TRY(make_parameters_scalar(tensor, error));
+    tensor->quality = (qp_quality){"fixed_width", qp_relative_error(tally.whole), tally.worst_row};
     *out = qp_tensor_take(&tensor);
     return QP_OK;
 }
@@ -255,6 +238,6 @@ qp_status qp_quantize(const qp_array *values, const qp_quantize_options *given, 
     qp_quantize_options options;
     QP_TRY(qp_read_quantize_options(given, &options, error));
     QP_SCOPED(qp_array_feed_drop) qp_array_feed array;
-    QP_TRY(qp_array_feed_init(&array, values, error));
+    QP_TRY(qp_array_feed_anywhere(&array, values, error));
     return qp_quantize_feed(&array.feed, &options, out, error);
 }

@@ -39,7 +39,7 @@ static bool assign_codes(qp_value_set *set, qp_dtype dtype, int capacity, double
 /* Runs the job. It leaves `*out` NULL if some value does not suit the method. */
 static qp_status encode(qp_feed *feed, qp_quantize_job job, const double *table, qp_tensor **out,
                         qp_error *error) {
-    const qp_backend *backend = qp_cpu_backend();
+    const qp_backend *backend = feed->backend;
     QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = NULL;
     QP_TRY(qp_tensor_allocate(backend, &feed->shape, job.type, feed->dtype, &tensor, error));
     if (job.method == QP_BY_SIGN) {
@@ -47,23 +47,18 @@ static qp_status encode(qp_feed *feed, qp_quantize_job job, const double *table,
         QP_TRY(qp_floats_allocate(&tensor->params[QP_SCALE].array, backend, feed->dtype,
                                   qp_group_count(&job.groups), error));
     }
-    job.out = tensor;
-    do {
-        QP_TRY(qp_next_run(feed, &job, error));
-        if (job.group_count && !backend->quantize(&job))
-            return QP_OK;
-    } while (job.group_count);
-
-    int64_t count = 1 << job.type.bits;
+    job.codes = tensor->planes;
+    job.scales = tensor->params[QP_SCALE].array.data;
+    bool encoded;
+    QP_TRY(qp_encode_runs(feed, job, &encoded, error));
+    if (!encoded)
+        return QP_OK;
     float narrowed[QP_MAX_LEVELS];
-    qp_array levels = {.data = table, .dtype = QP_FLOAT64, .ndim = 1, .shape = &count};
-    if (feed->dtype != QP_FLOAT64) {
-        for (int64_t i = 0; i < count; i++)
-            narrowed[i] = (float)table[i];
-        levels.data = narrowed;
-        levels.dtype = QP_FLOAT32;
-    }
-    QP_TRY(qp_set_levels(tensor, &levels, error));
+    bool is_wide = feed->dtype == QP_FLOAT64;
+    for (int i = 0; !is_wide && i < QP_MAX_LEVELS; i++)
+        narrowed[i] = (float)table[i];
+    QP_TRY(is_wide ? qp_give_levels(tensor, table, QP_FLOAT64, error)
+                   : qp_give_levels(tensor, narrowed, QP_FLOAT32, error));
     tensor->quality = (qp_quality){.method = "exact"};
     *out = qp_tensor_take(&tensor);
     return QP_OK;
@@ -72,15 +67,9 @@ static qp_status encode(qp_feed *feed, qp_quantize_job job, const double *table,
 static qp_status try_table(qp_feed *feed, qp_code_type type, qp_tensor **out, qp_error *error) {
     int capacity = 1 << type.bits;
     qp_value_set set = {.limit = capacity + 1};
-    for (int64_t first = 0, count; first < feed->shape.size; first += count) {
-        count = qp_min(qp_feed_slab(feed), feed->shape.size - first);
-        const void *values;
-        QP_TRY(feed->read(feed, first, count, &values, error));
-        if (!qp_cpu_backend()->collect_distinct(values, feed->dtype, count, &set))
-            return QP_OK;
-    }
+    QP_TRY(feed->backend->collect_distinct(feed, &set, error));
     double table[QP_MAX_LEVELS] = {0};
-    if (!assign_codes(&set, feed->dtype, capacity, table))
+    if (set.count > set.limit || !assign_codes(&set, feed->dtype, capacity, table))
         return QP_OK;
     /* The groups only divide up the work. */
     qp_quantize_job job = {.method = QP_BY_TABLE,

@@ -92,8 +92,19 @@ typedef struct qp_block_checks {
     int64_t block_size;
 } qp_block_checks;
 
-/* Reads into lines `stride` apart. `checks` may be NULL. */
-qp_status qp_dataset_read(const qp_dataset *dataset, void *out, int64_t stride,
-                          const qp_block_checks *checks, qp_error *error);
+/* The same bytes of some neighbouring lines. */
+typedef struct qp_dataset_part {
+    int64_t first_line, line_count, offset, nbytes;
+} qp_dataset_part;
+
+QP_INLINE qp_dataset_part qp_whole_dataset(const qp_dataset_spec *spec) {
+    return (qp_dataset_part){0, qp_line_count(spec), 0, qp_line_bytes(spec)};
+}
+
+/* Reads into lines `stride` apart. It reads whole blocks and chunks. `checks` may be NULL. */
+qp_status qp_dataset_read_part(const qp_dataset *dataset, qp_dataset_part part, void *out,
+                               int64_t stride, const qp_block_checks *checks, qp_error *error);
+/* All of a dataset that has one line, unchecked. */
+qp_status qp_dataset_read(const qp_dataset *dataset, void *out, qp_error *error);
 
 #endif

@@ -1,4 +1,3 @@
-#include "core/dtype.h"
 #include "core/io.h"
 #include "core/memory.h"
 #include "core/parallel.h"
@@ -11,124 +10,23 @@
 /* Small enough to be checked while it is still in the cache. */
 enum { PIECE_BYTES = 256 << 10, TASK_PIECES = 8, TASK_CHUNKS = 4 };
 
-static qp_status refuse(const char *feature, qp_error *error) {
-    return QP_FAIL(error, QP_ERROR_FORMAT, "uses %s, which qplanes does not read", feature);
-}
-
-/* This comes first: asking a virtual dataset for its shape already opens other files. */
-static qp_status check_storage(qp_dataset *dataset, hid_t creation, qp_error *error) {
-    dataset->layout = H5Pget_layout(creation);
-    int filters = H5Pget_nfilters(creation);
-    if (dataset->layout == H5D_LAYOUT_ERROR || filters < 0)
-        return QP_FAIL_READING(error);
-    if (dataset->layout == H5D_VIRTUAL || H5Pget_external_count(creation) != 0)
-        return refuse("data in other files", error);
-    for (int i = 0; i < filters; i++) {
-        H5Z_filter_t id = H5Pget_filter2(creation, i, NULL, NULL, NULL, 0, NULL, NULL);
-        if (i > 0 || id != QP_LZ4_FILTER)
-            return QP_FAIL(error, QP_ERROR_FORMAT,
-                           "uses HDF5 filter %d, and qplanes reads only LZ4 (%d), once", id,
-                           QP_LZ4_FILTER);
-    }
-    dataset->compressed = filters;
-    return QP_OK;
-}
-
-static bool has_type(hid_t type, const qp_dataset_spec *spec) {
-    QP_HANDLE text = spec->is_text ? qp_hdf5_text_type(spec->shape.size) : 0;
-    return H5Tequal(type, text ? text : qp_hdf5_type(spec->dtype)) > 0;
-}
-
-static qp_status check_type(qp_dataset *dataset, qp_error *error) {
-    qp_dataset_spec *spec = &dataset->spec;
-    QP_HANDLE type = H5Dget_type(dataset->handle);
-    if (spec->is_text && spec->shape.size < 0)
-        spec->shape = qp_shape_of_vector((int64_t)H5Tget_size(type));
-    if (spec->dtype)
-        return has_type(type, spec) ? QP_OK : QP_FAIL_DAMAGED(error, "it has the wrong type");
-    for (spec->dtype = QP_BOOL; spec->dtype < QP_DTYPE_END; spec->dtype++)
-        if (qp_dtype_is_wide_float(spec->dtype) && has_type(type, spec))
-            return QP_OK;
-    return QP_FAIL_DAMAGED(error, "it does not hold floats");
-}
-
-static qp_status check_shape(const qp_dataset *dataset, qp_error *error) {
-    const qp_shape *shape = &dataset->spec.shape;
-    int ndim = dataset->spec.is_text ? 0 : shape->ndim;
-    QP_HANDLE space = H5Dget_space(dataset->handle);
-    hsize_t dims[QP_MAX_RANK];
-    if (H5Sget_simple_extent_type(space) == H5S_NULL || H5Sget_simple_extent_ndims(space) != ndim ||
-        H5Sget_simple_extent_dims(space, dims, NULL) < 0 ||
-        memcmp(dims, shape->dims, ndim * sizeof dims[0]) != 0)
-        return QP_FAIL_DAMAGED(error, "it lacks the shape %s", qp_shape_format(shape).text);
-    return QP_OK;
-}
-
-static qp_status check_chunks(qp_dataset *dataset, hid_t creation, qp_error *error) {
-    const qp_dataset_spec *spec = &dataset->spec;
-    hsize_t chunk[QP_MAX_RANK];
-    int ndim = H5Pget_chunk(creation, QP_MAX_RANK, chunk), axis = ndim - 1;
-    if (ndim < 1 || ndim != spec->shape.ndim)
-        return QP_FAIL_READING(error);
-    while (axis > spec->is_planes && chunk[axis] == (hsize_t)spec->shape.dims[axis])
-        axis--;
-    bool is_run = chunk[axis] >= 1 && chunk[axis] <= (hsize_t)spec->shape.dims[axis];
-    for (int outer = 0; outer < axis; outer++)
-        is_run &= chunk[outer] == 1;
-    if (!is_run)
-        return refuse("chunks that are not runs of one plane or array", error);
-    dataset->chunking = qp_chunking_of(spec, axis, (int64_t)chunk[axis]);
-    return QP_OK;
-}
-
-static qp_status check_size(qp_dataset *dataset, int64_t nbytes, qp_error *error) {
-    int64_t stored = dataset->stored_bytes = (int64_t)H5Dget_storage_size(dataset->handle);
-    bool backed = dataset->layout != H5D_CHUNKED ? stored == nbytes
-                  : dataset->compressed          ? stored >= nbytes / QP_LZ4_MAX_RATIO
-                                                 : stored >= nbytes;
-    if (!backed || stored > dataset->container->size - dataset->address)
-        return QP_FAIL_DAMAGED(error, "the file does not hold its %" PRId64 " bytes", nbytes);
-    return QP_OK;
-}
-
-qp_status qp_dataset_adopt(qp_dataset *dataset, const qp_container *container, hid_t handle,
-                           const qp_dataset_spec *spec, qp_error *error) {
-    QP_ENTER_HDF5();
-    *dataset = (qp_dataset){.container = container, .handle = handle, .spec = *spec};
-    /* Only plain data in this file has an address, which spares the slow copy of its properties. */
-    dataset->address = qp_max((int64_t)H5Dget_offset(handle), 0);
-    dataset->layout = H5D_CONTIGUOUS;
-    QP_HANDLE creation = dataset->address ? 0 : H5Dget_create_plist(handle);
-    if (!dataset->address)
-        QP_TRY(check_storage(dataset, creation, error));
-    QP_TRY(check_type(dataset, error));
-    QP_TRY(check_shape(dataset, error));
-    int64_t nbytes = qp_line_count(&dataset->spec) * qp_line_bytes(&dataset->spec);
-    if (nbytes && dataset->layout == H5D_CHUNKED)
-        QP_TRY(check_chunks(dataset, creation, error));
-    return nbytes ? check_size(dataset, nbytes, error) : QP_OK;
-}
-
-qp_status qp_dataset_open(qp_dataset *dataset, const qp_container *container, hid_t group,
-                          const char *name, const qp_dataset_spec *spec, qp_error *error) {
-    QP_ENTER_HDF5();
-    QP_TRY(qp_hdf5_open(group, name, H5I_DATASET, &dataset->handle, error));
-    QP_TRY_IN(qp_dataset_adopt(dataset, container, dataset->handle, spec, error), error, "%.400s",
-              name);
-    return QP_OK;
-}
-
-void qp_dataset_close(qp_dataset *dataset) {
-    qp_hdf5_close(&dataset->handle);
-}
-
+/* Its part is whole blocks. */
 typedef struct {
     const qp_dataset *dataset;
+    qp_dataset_part part;
     uint8_t *out;
     int64_t stride;
     const qp_block_checks *checks;
-    int64_t piece_bytes, pieces_per_line;
+    int64_t piece_bytes, pieces_per_line, chunks_per_line;
 } read_job;
+
+static uint8_t *place_of(const read_job *job, int64_t line, int64_t offset) {
+    return job->out + (line - job->part.first_line) * job->stride + (offset - job->part.offset);
+}
+
+static int64_t end_of(qp_dataset_part part) {
+    return part.offset + part.nbytes;
+}
 
 static qp_status check_blocks(const read_job *job, int64_t line, int64_t offset, int64_t nbytes,
                               qp_error *error) {
@@ -136,7 +34,7 @@ static qp_status check_blocks(const read_job *job, int64_t line, int64_t offset,
     int64_t size = job->checks->block_size, line_bytes = qp_line_bytes(spec);
     const uint64_t *checksums = job->checks->checksums + line * qp_divide_up(line_bytes, size);
     for (int64_t at = offset; at < offset + nbytes; at += size)
-        if (qp_checksum(job->out + line * job->stride + at, qp_min(size, line_bytes - at)) !=
+        if (qp_checksum(place_of(job, line, at), qp_min(size, line_bytes - at)) !=
             checksums[at / size])
             return QP_FAIL_DAMAGED(error, "the block at byte %" PRId64 " fails its checksum",
                                    line * line_bytes + at);
@@ -149,13 +47,13 @@ static qp_status piece_task(void *context, int64_t begin, int64_t end, qp_error 
     const qp_dataset *dataset = job->dataset;
     int64_t line_bytes = qp_line_bytes(&dataset->spec);
     for (int64_t piece = begin; piece < end; piece++) {
-        int64_t line = piece / job->pieces_per_line;
-        int64_t offset = piece % job->pieces_per_line * job->piece_bytes;
-        int64_t nbytes = qp_min(job->piece_bytes, line_bytes - offset);
+        int64_t line = job->part.first_line + piece / job->pieces_per_line;
+        int64_t offset = job->part.offset + piece % job->pieces_per_line * job->piece_bytes;
+        int64_t nbytes = qp_min(job->piece_bytes, end_of(job->part) - offset);
         if (dataset->layout == H5D_CONTIGUOUS)
             QP_TRY(qp_read_at(dataset->container->descriptor,
                               dataset->address + line * line_bytes + offset,
-                              job->out + line * job->stride + offset, nbytes, error));
+                              place_of(job, line, offset), nbytes, error));
         if (job->checks)
             QP_TRY(check_blocks(job, line, offset, nbytes, error));
     }
@@ -186,6 +84,13 @@ static qp_status read_stored_chunk(const qp_dataset *dataset, const qp_chunk *ch
     return read < 0 ? QP_FAIL_READING(error) : QP_OK;
 }
 
+static int64_t chunk_holding(const qp_dataset *dataset, int64_t line, int64_t offset) {
+    const qp_chunking *chunking = &dataset->chunking;
+    int64_t run_bytes = dataset->spec.shape.dims[chunking->axis] * chunking->step_bytes;
+    int64_t position = line * qp_line_bytes(&dataset->spec) + offset;
+    return position / run_bytes * chunking->per_run + position % run_bytes / chunking->nbytes;
+}
+
 static qp_status chunk_task(void *context, int64_t begin, int64_t end, qp_error *error) {
     const read_job *job = context;
     const qp_dataset *dataset = job->dataset;
@@ -194,17 +99,21 @@ static qp_status chunk_task(void *context, int64_t begin, int64_t end, qp_error 
     if (!padded)
         return QP_FAIL_MEMORY(error);
     uint8_t *stored = padded + full;
-    for (int64_t number = begin; number < end; number++) {
+    for (int64_t i = begin; i < end; i++) {
+        int64_t line = job->part.first_line + i / job->chunks_per_line;
+        int64_t number = chunk_holding(dataset, line, job->part.offset) + i % job->chunks_per_line;
         qp_chunk chunk = qp_chunk_at(&dataset->spec, &dataset->chunking, number);
         size_t length;
         bool is_plain;
         QP_TRY(read_stored_chunk(dataset, &chunk, stored, &length, &is_plain, error));
-        uint8_t *out = job->out + chunk.line * job->stride + chunk.offset;
-        uint8_t *decoded = is_plain ? stored : (size_t)chunk.nbytes < full ? padded : out;
+        int64_t first = qp_max(chunk.offset, job->part.offset);
+        size_t wanted = qp_min(chunk.offset + chunk.nbytes, end_of(job->part)) - first;
+        uint8_t *out = place_of(job, line, first);
+        uint8_t *decoded = is_plain ? stored : wanted < full ? padded : out;
         if (is_plain ? length != full : !qp_lz4_decode(stored, length, decoded, full))
             return QP_FAIL_DAMAGED(error, "chunk %" PRId64 " does not decode", number);
         if (decoded != out)
-            memcpy(out, decoded, chunk.nbytes);
+            memcpy(out, decoded + (first - chunk.offset), wanted);
     }
     return QP_OK;
 }
@@ -220,30 +129,57 @@ static qp_status read_compact(const read_job *job, qp_error *error) {
     QP_HANDLE type = H5Dget_type(dataset->handle);
     if (H5Dread(dataset->handle, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, bytes) < 0)
         return QP_FAIL_READING(error);
-    for (int64_t line = 0; line < qp_line_count(&dataset->spec); line++)
-        memcpy(job->out + line * job->stride, bytes + line * line_bytes, line_bytes);
+    qp_dataset_part part = job->part;
+    for (int64_t line = part.first_line; line < part.first_line + part.line_count; line++)
+        memcpy(place_of(job, line, part.offset), bytes + line * line_bytes + part.offset,
+               part.nbytes);
     return QP_OK;
 }
 
-qp_status qp_dataset_read(const qp_dataset *dataset, void *out, int64_t stride,
-                          const qp_block_checks *checks, qp_error *error) {
-    int64_t line_bytes = qp_line_bytes(&dataset->spec);
-    if (!line_bytes)
-        return QP_OK;
-    int64_t piece_bytes = qp_round_up(PIECE_BYTES, checks ? checks->block_size : 1);
-    read_job job = {dataset, out,         stride,
-                    checks,  piece_bytes, qp_divide_up(line_bytes, piece_bytes)};
-    /* Other threads would wait for ever on the HDF5 lock, if this one holds it. */
-    int64_t chunks = dataset->chunking.count;
-    if (dataset->layout == H5D_CHUNKED)
+static qp_status read_blocks(read_job job, qp_error *error) {
+    const qp_dataset *dataset = job.dataset;
+    job.piece_bytes = qp_round_up(PIECE_BYTES, job.checks ? job.checks->block_size : 1);
+    job.pieces_per_line = qp_divide_up(job.part.nbytes, job.piece_bytes);
+    if (dataset->layout == H5D_CHUNKED) {
+        job.chunks_per_line = chunk_holding(dataset, 0, end_of(job.part) - 1) -
+                              chunk_holding(dataset, 0, job.part.offset) + 1;
+        /* Other threads would wait for ever on the HDF5 lock, if this one holds it. */
+        int64_t chunks = job.part.line_count * job.chunks_per_line;
         QP_TRY(qp_parallel_try(chunks, qp_hdf5_is_entered() ? chunks : TASK_CHUNKS, chunk_task,
                                &job, error));
-    else if (dataset->layout == H5D_COMPACT)
+    } else if (dataset->layout == H5D_COMPACT) {
         QP_TRY(read_compact(&job, error));
+    }
     /* Threads that share a huge page wait for each other while the kernel clears it. */
-    int64_t pieces = qp_line_count(&dataset->spec) * job.pieces_per_line;
-    int64_t grain = pieces >= INT64_C(4) * TASK_PIECES ? TASK_PIECES
-                    : line_bytes < PIECE_BYTES / 4     ? pieces
-                                                       : 1;
+    int64_t pieces = job.part.line_count * job.pieces_per_line;
+    int64_t grain = pieces >= INT64_C(4) * TASK_PIECES  ? TASK_PIECES
+                    : job.part.nbytes < PIECE_BYTES / 4 ? pieces
+                                                        : 1;
     return qp_parallel_try(pieces, grain, piece_task, &job, error);
+}
+
+qp_status qp_dataset_read_part(const qp_dataset *dataset, qp_dataset_part part, void *out,
+                               int64_t stride, const qp_block_checks *checks, qp_error *error) {
+    if (!part.nbytes)
+        return QP_OK;
+    int64_t block_size = checks ? checks->block_size : 1;
+    read_job job = {dataset, part, out, stride, .checks = checks};
+    job.part.offset -= part.offset % block_size;
+    job.part.nbytes = qp_min(qp_round_up(end_of(part), block_size), qp_line_bytes(&dataset->spec)) -
+                      job.part.offset;
+    if (job.part.nbytes == part.nbytes)
+        return read_blocks(job, error);
+    QP_SCOPED(qp_drop_memory) uint8_t *blocks = job.out = qp_allocate(job.part.nbytes);
+    if (!blocks)
+        return QP_FAIL_MEMORY(error);
+    job.part.line_count = 1;
+    for (int64_t i = 0; i < part.line_count; i++, job.part.first_line++) {
+        QP_TRY(read_blocks(job, error));
+        memcpy((char *)out + i * stride, blocks + (part.offset - job.part.offset), part.nbytes);
+    }
+    return QP_OK;
+}
+
+qp_status qp_dataset_read(const qp_dataset *dataset, void *out, qp_error *error) {
+    return qp_dataset_read_part(dataset, qp_whole_dataset(&dataset->spec), out, 0, NULL, error);
 }

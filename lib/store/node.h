@@ -71,8 +71,10 @@ typedef struct qp_stored_node {
 /* Sets `*out` even when it fails. The caller compares the digest with the index. */
 qp_status qp_node_open(const qp_container *container, hid_t parent, const char *name,
                        qp_stored_node **out, qp_error *error);
-qp_status qp_node_read_tensor(const qp_stored_node *stored, qp_tensor **out, qp_error *error);
-qp_status qp_node_read_array(const qp_stored_node *stored, void *out, qp_error *error);
+qp_status qp_node_read_tensor(const qp_stored_node *stored, const qp_backend *backend,
+                              qp_tensor **out, qp_error *error);
+qp_status qp_node_read_array(const qp_stored_node *stored, const qp_backend *backend, void *out,
+                             qp_error *error);
 void qp_stored_node_drop(qp_stored_node **stored);
 
 #endif

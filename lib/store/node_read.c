@@ -149,7 +149,7 @@ static qp_status read_checksums(qp_stored_node *stored, const qp_container *cont
     node->checksums = qp_allocate(qp_line_bytes(&spec));
     if (!node->checksums)
         return QP_FAIL_MEMORY(error);
-    return qp_dataset_read(&dataset, node->checksums, 0, NULL, error);
+    return qp_dataset_read(&dataset, node->checksums, error);
 }
 
 static qp_status read_structure(qp_stored_node *stored, const qp_container *container, hid_t group,
@@ -187,45 +187,68 @@ qp_status qp_node_open(const qp_container *container, hid_t parent, const char *
     return open_group(container, group, false, out, error);
 }
 
-static qp_status read_member(const qp_stored_node *stored, qp_member member, void *out,
-                             int64_t stride, qp_error *error) {
-    qp_block_checks checks = {stored->node.checksums, block_size_of(stored)};
+typedef struct {
+    const qp_dataset *dataset;
+    qp_block_checks checks;
+    int64_t line;
+} line_source;
+
+static qp_status fill_from_line(void *context, int64_t offset, int64_t nbytes, void *out,
+                                qp_error *error) {
+    const line_source *source = context;
+    return qp_dataset_read_part(source->dataset, (qp_dataset_part){source->line, 1, offset, nbytes},
+                                out, 0, &source->checks, error);
+}
+
+static qp_status read_member(const qp_stored_node *stored, qp_member member,
+                             const qp_backend *backend, void *out, int64_t stride,
+                             qp_error *error) {
+    line_source source = {
+        &stored->datasets[member], {stored->node.checksums, block_size_of(stored)}, 0};
     for (qp_member before = 0; before < member; before++)
-        checks.checksums += qp_block_count(&stored->datasets[before].spec, checks.block_size);
-    QP_TRY_IN(qp_dataset_read(&stored->datasets[member], out, stride, &checks, error), error, "%s",
-              qp_member_names[member]);
+        source.checks.checksums +=
+            qp_block_count(&stored->datasets[before].spec, source.checks.block_size);
+    qp_dataset_part whole = qp_whole_dataset(&source.dataset->spec);
+    qp_status status = QP_OK;
+    if (!backend->upload)
+        status = qp_dataset_read_part(source.dataset, whole, out, stride, &source.checks, error);
+    for (; backend->upload && status == QP_OK && source.line < whole.line_count; source.line++)
+        status = backend->upload(fill_from_line, &source, whole.nbytes,
+                                 (char *)out + source.line * stride, error);
+    QP_TRY_IN(status, error, "%s", qp_member_names[member]);
     return QP_OK;
 }
 
-qp_status qp_node_read_tensor(const qp_stored_node *stored, qp_tensor **out, qp_error *error) {
+qp_status qp_node_read_tensor(const qp_stored_node *stored, const qp_backend *backend,
+                              qp_tensor **out, qp_error *error) {
     const qp_tensor *header = &stored->header;
-    const qp_backend *backend = qp_cpu_backend();
     QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = NULL;
     QP_TRY(qp_tensor_allocate(backend, &header->shape, header->planes.type, header->source_dtype,
                               &tensor, error));
     qp_tensor described = *header;
     qp_tensor_swap_planes(&described, tensor);
     *tensor = described;
-    QP_TRY(
-        read_member(stored, QP_MEMBER_PLANES, tensor->planes.base, tensor->planes.stride, error));
+    QP_TRY(read_member(stored, QP_MEMBER_PLANES, backend, tensor->planes.base,
+                       tensor->planes.stride, error));
     for (qp_member member = QP_MEMBER_SCALE; member <= QP_MEMBER_LEVELS; member++) {
         const qp_dataset_spec *spec = &stored->datasets[member].spec;
         qp_floats *floats = qp_member_floats(tensor, member);
         if (stored->groups[member]) {
-            QP_TRY_IN(qp_node_read_tensor(stored->groups[member],
+            QP_TRY_IN(qp_node_read_tensor(stored->groups[member], backend,
                                           &tensor->params[member - QP_MEMBER_SCALE].nested, error),
                       error, "%s", qp_member_names[member]);
         } else if (spec->dtype) {
             QP_TRY(qp_floats_allocate(floats, backend, spec->dtype, spec->shape.size, error));
-            QP_TRY(read_member(stored, member, floats->data, 0, error));
+            QP_TRY(read_member(stored, member, backend, floats->data, 0, error));
         }
     }
     *out = qp_tensor_take(&tensor);
     return QP_OK;
 }
 
-qp_status qp_node_read_array(const qp_stored_node *stored, void *out, qp_error *error) {
-    return read_member(stored, QP_MEMBER_DATA, out, 0, error);
+qp_status qp_node_read_array(const qp_stored_node *stored, const qp_backend *backend, void *out,
+                             qp_error *error) {
+    return read_member(stored, QP_MEMBER_DATA, backend, out, 0, error);
 }
 
 void qp_stored_node_drop(qp_stored_node **stored) {

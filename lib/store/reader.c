@@ -1,3 +1,4 @@
+#include "core/backend.h"
 #include "store/checksum.h"
 #include "store/index.h"
 #include "store/node.h"
@@ -50,7 +51,7 @@ static qp_status read_index(qp_file *file, const char *digest, qp_error *error) 
     QP_SCOPED(qp_drop_memory) char *text = calloc(length + 1, 1);
     if (!text)
         return QP_FAIL_MEMORY(error);
-    QP_TRY(qp_dataset_read(&dataset, text, 0, NULL, error));
+    QP_TRY(qp_dataset_read(&dataset, text, error));
     if (strcmp(digest, qp_digest_format(qp_checksum(text, length)).text) != 0 ||
         strlen(text) != length)
         return QP_FAIL_DAMAGED(error, "the index fails its digest");
@@ -148,18 +149,27 @@ static qp_status open_node(const qp_file *file, const qp_entry *entry, qp_stored
     return QP_OK;
 }
 
-static qp_status read_tensor(const qp_file *file, const qp_entry *entry, qp_tensor **out,
+static qp_status backend_for(const qp_load_options *given, const qp_backend **out,
                              qp_error *error) {
+    qp_load_options options;
+    QP_TRY(qp_read_options(&options, sizeof options, given, error));
+    return qp_find_backend(options.device, out, error);
+}
+
+static qp_status read_tensor(const qp_file *file, const qp_entry *entry,
+                             const qp_load_options *options, qp_tensor **out, qp_error *error) {
     if (!entry->bits)
         return QP_FAIL(error, QP_ERROR_TYPE, "it is not packed; use qp_file_read");
     QP_SCOPED(qp_stored_node_drop) qp_stored_node *stored = NULL;
     QP_TRY(open_node(file, entry, &stored, error));
-    return qp_node_read_tensor(stored, out, error);
+    const qp_backend *backend;
+    QP_TRY(backend_for(options, &backend, error));
+    return qp_node_read_tensor(stored, backend, out, error);
 }
 
-qp_status qp_file_read_tensor(const qp_file *file, const qp_entry *entry, qp_tensor **out,
-                              qp_error *error) {
-    TRY_ENTRY(read_tensor(file, entry, out, error), file, entry, error);
+qp_status qp_file_read_tensor(const qp_file *file, const qp_entry *entry,
+                              const qp_load_options *options, qp_tensor **out, qp_error *error) {
+    TRY_ENTRY(read_tensor(file, entry, options, out, error), file, entry, error);
     return QP_OK;
 }
 
@@ -170,7 +180,7 @@ static qp_status read_bytes(const qp_file *file, const qp_record *record, void *
     QP_SCOPED(qp_dataset_close) qp_dataset dataset = {0};
     QP_TRY(qp_dataset_open(&dataset, &file->container, file->groups[record->section], record->link,
                            &spec, error));
-    QP_TRY(qp_dataset_read(&dataset, out, 0, NULL, error));
+    QP_TRY(qp_dataset_read(&dataset, out, error));
     if (qp_checksum(nbytes ? out : "", nbytes) != record->digest)
         return QP_FAIL_DAMAGED(error, "it fails its checksum");
     return QP_OK;
@@ -180,32 +190,37 @@ static size_t plain_bytes(const qp_entry *entry) {
     return entry->size * qp_dtype_size(entry->dtype);
 }
 
-static qp_status read_plain(const qp_file *file, const qp_entry *entry, void *out, size_t nbytes,
+static qp_status read_plain(const qp_file *file, const qp_entry *entry,
+                            const qp_load_options *options, void *out, size_t nbytes,
                             qp_error *error) {
     if (entry->bits)
         return QP_FAIL(error, QP_ERROR_TYPE, "it is packed; use qp_file_read_tensor");
     if (nbytes != plain_bytes(entry))
         return QP_FAIL(error, QP_ERROR_ARGUMENT, "it has %zu bytes, and the buffer %zu",
                        plain_bytes(entry), nbytes);
+    const qp_backend *backend;
+    QP_TRY(backend_for(options, &backend, error));
     if (record_of(entry)->section != QP_TENSORS)
-        return read_bytes(file, record_of(entry), out, error);
+        return backend == qp_cpu_backend()
+                   ? read_bytes(file, record_of(entry), out, error)
+                   : QP_FAIL(error, QP_ERROR_ARGUMENT, "it can only be read on the cpu");
     QP_SCOPED(qp_stored_node_drop) qp_stored_node *stored = NULL;
     QP_TRY(open_node(file, entry, &stored, error));
-    return qp_node_read_array(stored, out, error);
+    return qp_node_read_array(stored, backend, out, error);
 }
 
-qp_status qp_file_read(const qp_file *file, const qp_entry *entry, void *out, size_t nbytes,
-                       qp_error *error) {
-    TRY_ENTRY(read_plain(file, entry, out, nbytes, error), file, entry, error);
+qp_status qp_file_read(const qp_file *file, const qp_entry *entry, const qp_load_options *options,
+                       void *out, size_t nbytes, qp_error *error) {
+    TRY_ENTRY(read_plain(file, entry, options, out, nbytes, error), file, entry, error);
     return QP_OK;
 }
 
 qp_status qp_file_verify(const qp_file *file, const qp_entry *entry, qp_error *error) {
     QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = NULL;
     if (entry->bits)
-        return qp_file_read_tensor(file, entry, &tensor, error);
+        return qp_file_read_tensor(file, entry, NULL, &tensor, error);
     QP_SCOPED(qp_drop_memory) void *bytes = qp_allocate(plain_bytes(entry));
-    return bytes ? qp_file_read(file, entry, bytes, plain_bytes(entry), error)
+    return bytes ? qp_file_read(file, entry, NULL, bytes, plain_bytes(entry), error)
                  : QP_FAIL_MEMORY(error);
 }
 

@@ -117,9 +117,11 @@ static qp_status add_node(qp_writer *writer, const char *name, const qp_tensor *
 
 qp_status qp_writer_add_tensor(qp_writer *writer, const char *name, const qp_tensor *tensor,
                                qp_error *error) {
-    qp_status status = qp_check_on_host(tensor, "save", error);
+    QP_TEMPORARY(on_host);
+    qp_status status = tensor ? qp_tensor_to(tensor, NULL, &on_host, error) : QP_OK;
     return end_entry(writer, QP_TENSORS, name,
-                     status == QP_OK ? add_node(writer, name, tensor, NULL, error) : status, error);
+                     status == QP_OK ? add_node(writer, name, on_host, NULL, error) : status,
+                     error);
 }
 
 qp_status qp_writer_add_feed(qp_writer *writer, const char *name, qp_feed *feed, qp_error *error) {

@@ -6,6 +6,7 @@
 
 #include <qplanes/qplanes.h>
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,7 +16,7 @@
     { #name, name, METH_VARARGS, NULL }
 
 extern PyMethodDef tensor_methods[], codec_methods[], compute_methods[], arrange_methods[],
-    dlpack_methods[], file_methods[];
+    device_methods[], dlpack_methods[], file_methods[];
 
 /* Runs a call without the GIL. It takes `&error`, and the result is whether it succeeded. */
 #define SUCCEEDS(call)                                                                             \
@@ -30,8 +31,6 @@ extern PyMethodDef tensor_methods[], codec_methods[], compute_methods[], arrange
 /* Sets the exception that NumPy would, and returns false. */
 bool raise_error(const qp_error *error);
 PyObject *none_if(bool succeeded);
-/* For calls that fill or read host memory. Otherwise it raises TypeError. */
-bool is_on_host(const qp_tensor *tensor);
 
 /* Takes over the tensor, and frees it after a failure. */
 PyObject *wrap_if(bool succeeded, qp_tensor *tensor);
@@ -44,11 +43,32 @@ PyObject *wrap_if(bool succeeded, qp_tensor *tensor);
 
 PyObject *shape_tuple(int ndim, const int64_t *shape);
 
-/* An (ndarray, dtype name, is big-endian) tuple. It holds the array's buffer until released. */
+/* An (ndarray, dtype name, is big-endian) tuple, whose buffer it holds until released. For an array
+ * on a GPU it is (DLPack capsule, dtype name, its owner's stream or None). */
 typedef struct {
     qp_array array;
     Py_buffer buffer;
+    int64_t strides[QP_MAX_RANK];
+    char device[sizeof "cuda:-2147483648"];
+    bool read_only;
+    PyObject *owner_stream;
 } held_array;
+
+/* Fills in all but the type from a DLPack capsule, which keeps the memory. */
+bool borrow_dlpack(PyObject *capsule, held_array *held);
+/* Makes the owner of a borrowed array wait for our work on it. */
+void return_to_owner(PyObject *owner_stream);
+
+/* Memory on a GPU, which Python and DLPack's consumers share. */
+typedef struct shared_memory {
+    qp_memory *memory;
+    atomic_long references;
+    atomic_bool used_on_other_streams;
+} shared_memory;
+
+/* A capsule of uninitialised memory. */
+PyObject *allocate_shared(const char *device, size_t nbytes, void **bytes);
+void release_shared(shared_memory *shared);
 
 typedef struct {
     qp_param param;
@@ -75,7 +95,11 @@ int as_array(PyObject *object, void *held_array_address);
 int as_quantize_options(PyObject *object, void *options_address);
 /* None, a float, an array tuple or a tensor. */
 int as_param(PyObject *object, void *held_param_address);
-/* A contiguous ndarray of any dtype, into a Py_buffer. */
-int as_output(PyObject *object, void *buffer_address);
+/* An array tuple that is writable, row-major, aligned and little-endian. */
+int as_output(PyObject *object, void *held_array_address);
+int as_shared(PyObject *object, void *shared_memory_address);
+int as_stream(PyObject *object, void *stream_address);
+
+int64_t element_count(const qp_array *array);
 
 #endif

@@ -21,14 +21,20 @@ typedef qp_status decoder(const qp_tensor *tensor, int64_t first, int64_t count,
 
 static PyObject *decode(PyObject *arguments, decoder *call) {
     qp_tensor *tensor;
-    qp_dtype dtype;
     long long first;
-    HELD_BUFFER out = {0};
-    return none_if(PyArg_ParseTuple(arguments, "O&LO&O&", as_tensor, &tensor, &first, as_dtype,
-                                    &dtype, as_output, &out) &&
-                   is_on_host(tensor) &&
-                   SUCCEEDS(call(tensor, first, out.len / (int64_t)qp_dtype_size(dtype), dtype,
-                                 out.buf, &error)));
+    HELD_ARRAY out = {0};
+    int gpu;
+    if (!PyArg_ParseTuple(arguments, "O&LO&", as_tensor, &tensor, &first, as_output, &out))
+        return NULL;
+    const qp_array *array = &out.array;
+    if (!array->device != (strcmp(qp_tensor_device(tensor), "cpu") == 0))
+        return PyErr_Format(PyExc_TypeError,
+                            "the tensor is on %s, and the array on %s; move one with .to()",
+                            qp_tensor_device(tensor), array->device ? array->device : "cpu");
+    /* The library cannot tell that an address is on another GPU. */
+    return none_if((!array->device || SUCCEEDS(qp_gpu_number(array->device, &gpu, &error))) &&
+                   SUCCEEDS(call(tensor, first, element_count(array), array->dtype,
+                                 (void *)array->data, &error)));
 }
 
 FUNCTION(unpack) {

@@ -52,11 +52,12 @@ FUNCTION(read_tensor) {
     qp_file *file;
     const char *name;
     const qp_entry *entry;
-    if (!PyArg_ParseTuple(arguments, "O&s", as_file, &file, &name))
+    qp_load_options options = QP_OPTIONS(qp_load_options);
+    if (!PyArg_ParseTuple(arguments, "O&ss", as_file, &file, &name, &options.device))
         return NULL;
     RETURN_TENSOR(qp_file_find(file, QP_TENSORS, name, &entry, &error)
                       ? error.status
-                      : qp_file_read_tensor(file, entry, &result, &error));
+                      : qp_file_read_tensor(file, entry, &options, &result, &error));
 }
 
 FUNCTION(read_into) {
@@ -64,12 +65,15 @@ FUNCTION(read_into) {
     int section;
     const char *name;
     const qp_entry *entry;
-    HELD_BUFFER out = {0};
-    return none_if(
-        PyArg_ParseTuple(arguments, "O&isO&", as_file, &file, &section, &name, as_output, &out) &&
-        SUCCEEDS(qp_file_find(file, section, name, &entry, &error)
-                     ? error.status
-                     : qp_file_read(file, entry, out.buf, out.len, &error)));
+    HELD_ARRAY out = {0};
+    if (!PyArg_ParseTuple(arguments, "O&isO&", as_file, &file, &section, &name, as_output, &out))
+        return NULL;
+    qp_load_options options = QP_OPTIONS(qp_load_options, .device = out.array.device);
+    size_t nbytes = element_count(&out.array) * qp_dtype_size(out.array.dtype);
+    return none_if(SUCCEEDS(
+        qp_file_find(file, section, name, &entry, &error)
+            ? error.status
+            : qp_file_read(file, entry, &options, (void *)out.array.data, nbytes, &error)));
 }
 
 FUNCTION(open_writer) {

@@ -37,14 +37,6 @@ PyObject *none_if(bool succeeded) {
     return succeeded ? Py_NewRef(Py_None) : NULL;
 }
 
-bool is_on_host(const qp_tensor *tensor) {
-    if (strcmp(qp_tensor_device(tensor), "cpu") == 0)
-        return true;
-    PyErr_Format(PyExc_TypeError, "the tensor is on %s; call .to(\"cpu\") to get arrays from it",
-                 qp_tensor_device(tensor));
-    return false;
-}
-
 static void free_tensor(PyObject *capsule) {
     qp_tensor_free(PyCapsule_GetPointer(capsule, tensor_capsule));
 }
@@ -90,17 +82,22 @@ int as_shape(PyObject *object, void *shape_address) {
 
 int as_array(PyObject *object, void *held_array_address) {
     held_array *held = held_array_address;
-    PyObject *values;
-    int big_endian;
-    /* Asking for no format lets NumPy export bfloat16 and the 8-bit floats. */
-    if (!PyArg_ParseTuple(object, "OO&p", &values, as_dtype, &held->array.dtype, &big_endian) ||
-        PyObject_GetBuffer(values, &held->buffer, PyBUF_STRIDES) != 0)
+    PyObject *values, *detail;
+    if (!PyArg_ParseTuple(object, "OO&O", &values, as_dtype, &held->array.dtype, &detail))
         return 0;
+    if (PyCapsule_CheckExact(values)) {
+        held->owner_stream = detail;
+        return borrow_dlpack(values, held);
+    }
+    /* Asking for no format lets NumPy export bfloat16 and the 8-bit floats. */
+    if (PyObject_GetBuffer(values, &held->buffer, PyBUF_STRIDES) != 0)
+        return 0;
+    held->read_only = held->buffer.readonly;
     held->array.data = held->buffer.buf;
     held->array.ndim = held->buffer.ndim;
     held->array.shape = held->buffer.shape;
     held->array.strides = held->buffer.strides;
-    held->array.big_endian = big_endian;
+    held->array.big_endian = detail == Py_True;
     return 1;
 }
 
@@ -121,12 +118,42 @@ int as_param(PyObject *object, void *held_param_address) {
     return converted;
 }
 
-int as_output(PyObject *object, void *buffer_address) {
-    return PyObject_GetBuffer(object, buffer_address, PyBUF_WRITABLE | PyBUF_C_CONTIGUOUS) == 0;
+int64_t element_count(const qp_array *array) {
+    int64_t count = 1;
+    for (int axis = 0; axis < array->ndim; axis++)
+        count *= array->shape[axis];
+    return count;
+}
+
+static bool is_row_major(const qp_array *array) {
+    int64_t stride = (int64_t)qp_dtype_size(array->dtype);
+    for (int axis = array->ndim - 1; array->strides && axis >= 0; stride *= array->shape[axis--])
+        if (array->shape[axis] > 1 && array->strides[axis] != stride)
+            return !element_count(array);
+    return true;
+}
+
+int as_output(PyObject *object, void *held_array_address) {
+    if (!as_array(object, held_array_address))
+        return 0;
+    const held_array *held = held_array_address;
+    const qp_array *array = &held->array;
+    const char *fault =
+        held->read_only        ? "writable"
+        : !is_row_major(array) ? "C-contiguous"
+        : array->big_endian ||
+                (element_count(array) && (uintptr_t)array->data % qp_dtype_size(array->dtype))
+            ? "aligned, and in this machine's byte order"
+            : NULL;
+    if (fault)
+        PyErr_Format(PyExc_ValueError, "the result must be %s", fault);
+    return !fault;
 }
 
 void release_array(held_array *held) {
     PyBuffer_Release(&held->buffer);
+    if (held->owner_stream)
+        return_to_owner(held->owner_stream);
 }
 
 void release_param(held_param *held) {
@@ -158,6 +185,7 @@ PyMODINIT_FUNC PyInit__core(void) {
         PyModule_AddFunctions(module, codec_methods) != 0 ||
         PyModule_AddFunctions(module, compute_methods) != 0 ||
         PyModule_AddFunctions(module, arrange_methods) != 0 ||
+        PyModule_AddFunctions(module, device_methods) != 0 ||
         PyModule_AddFunctions(module, dlpack_methods) != 0 ||
         PyModule_AddFunctions(module, file_methods) != 0)
         Py_CLEAR(module);

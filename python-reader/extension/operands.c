@@ -33,10 +33,11 @@ int as_how(PyObject *object, void *how_argument_address) {
         return 1;
     PyObject *into;
     int bits, is_signed, overflow;
-    if (!PyArg_ParseTuple(object, "ipiO", &bits, &is_signed, &overflow, &into))
+    const char *device = NULL;
+    if (!PyArg_ParseTuple(object, "ipiO|z", &bits, &is_signed, &overflow, &into, &device))
         return 0;
     how->options = (qp_result)QP_OPTIONS(qp_result, .bits = bits, .is_signed = is_signed,
-                                         .overflow = overflow);
+                                         .overflow = overflow, .device = device);
     how->given = &how->options;
     return into == Py_None || as_tensor(into, &how->options.into);
 }

@@ -24,7 +24,7 @@ void release_list(tensor_list *list);
 
 /* A tensor, an int or a bool. */
 int as_operand(PyObject *object, void *operand_address);
-/* None or (bits, signed, overflow, a tensor or None). */
+/* None or (bits, signed, overflow, a tensor or None, and optionally a device or None). */
 int as_how(PyObject *object, void *how_argument_address);
 /* An int, or None for every axis. */
 int as_axis(PyObject *object, void *int_address);

@@ -12,9 +12,15 @@ static qp_status share(const qp_tensor *tensor, qp_tensor **out, qp_error *error
 FUNCTION(empty) {
     shape_argument shape;
     int precision, is_signed;
-    if (!PyArg_ParseTuple(arguments, "O&ip", as_shape, &shape, &precision, &is_signed))
+    const char *device;
+    if (!PyArg_ParseTuple(arguments, "O&ips", as_shape, &shape, &precision, &is_signed, &device))
         return NULL;
-    RETURN_TENSOR(qp_tensor_empty(shape.ndim, shape.dims, precision, is_signed, &result, &error));
+    qp_result how = QP_OPTIONS(qp_result, .bits = precision + is_signed, .is_signed = is_signed,
+                               .device = device);
+    RETURN_TENSOR(
+        strcmp(device, "cpu") == 0 || how.bits < 1
+            ? qp_tensor_empty(shape.ndim, shape.dims, precision, is_signed, &result, &error)
+            : qp_full(shape.ndim, shape.dims, qp_int(0), &how, &result, &error));
 }
 
 FUNCTION(to_device) {
@@ -48,13 +54,17 @@ FUNCTION(quality) {
     return Py_BuildValue("(sdd)", recorded.method, recorded.error, recorded.worst_row_error);
 }
 
-/* (bytes, dtype name, shape) */
+/* (bytes or memory on the GPU, dtype name, shape) */
 static PyObject *copy_out(const qp_array *array) {
-    Py_ssize_t nbytes = (Py_ssize_t)qp_dtype_size(array->dtype);
-    for (int axis = 0; axis < array->ndim; axis++)
-        nbytes *= array->shape[axis];
-    return Py_BuildValue("(NsN)", PyBytes_FromStringAndSize(array->data, nbytes),
-                         qp_dtype_name(array->dtype), shape_tuple(array->ndim, array->shape));
+    Py_ssize_t nbytes = element_count(array) * (Py_ssize_t)qp_dtype_size(array->dtype);
+    void *bytes = NULL;
+    PyObject *copy = strcmp(array->device, "cpu") == 0
+                         ? PyBytes_FromStringAndSize(array->data, nbytes)
+                         : allocate_shared(array->device, nbytes, &bytes);
+    if (bytes && !SUCCEEDS(qp_array_copy(array, array->device, bytes, &error)))
+        Py_CLEAR(copy);
+    return Py_BuildValue("(NsN)", copy, qp_dtype_name(array->dtype),
+                         shape_tuple(array->ndim, array->shape));
 }
 
 FUNCTION(get_param) {
@@ -66,7 +76,7 @@ FUNCTION(get_param) {
     if (param.kind == QP_PARAM_SCALAR)
         return PyFloat_FromDouble(param.scalar);
     if (param.kind == QP_PARAM_ARRAY)
-        return is_on_host(tensor) ? copy_out(&param.array) : NULL;
+        return copy_out(&param.array);
     RETURN_TENSOR(qp_tensor_copy(param.tensor, &result, &error));
 }
 
@@ -75,7 +85,7 @@ FUNCTION(levels) {
     if (!PyArg_ParseTuple(arguments, "O&", as_tensor, &tensor))
         return NULL;
     qp_array table = qp_tensor_levels(tensor);
-    return table.data && is_on_host(tensor) ? copy_out(&table) : none_if(!table.data);
+    return table.data ? copy_out(&table) : none_if(true);
 }
 
 FUNCTION(with_param) {

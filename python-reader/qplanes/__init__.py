@@ -21,6 +21,7 @@ from ._create import (
     zeros,
     zeros_like,
 )
+from ._device import DeviceArray, stream
 from ._elementwise import (
     absolute,
     add,
@@ -119,6 +120,7 @@ mod = remainder
 
 __version__: str = _core.version
 __all__ = [
+    "DeviceArray",
     "Error",
     "File",
     "QTensor",
@@ -218,6 +220,7 @@ __all__ = [
     "square",
     "squeeze",
     "stack",
+    "stream",
     "subtract",
     "sum",
     "swapaxes",

@@ -1,5 +1,7 @@
 """Turns Python's arguments into those of the C extension."""
 
+from __future__ import annotations
+
 import functools
 import operator
 import os
@@ -9,9 +11,10 @@ from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar, cast
 
 import ml_dtypes  # noqa: F401 - teaches NumPy the names of bfloat16 and the 8-bit floats
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from . import _core
+from ._device import Borrowed, DeviceArray, borrow, is_on_gpu
 
 Array: TypeAlias = NDArray[Any]
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -69,17 +72,24 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
     return dtype.name
 
 
-def _from_torch(tensor: Any) -> Array:
-    """DLPack would refuse a parameter, or a tensor on another device."""
+def _torch_is_on_gpu(tensor: Any) -> bool:
+    return tensor.is_cuda and not sys.modules["torch"].version.hip
+
+
+def _from_torch(tensor: Any, to_host: bool) -> Array | Borrowed:
+    """DLPack would refuse a parameter, and in older releases some types."""
     torch = sys.modules["torch"]
     if tensor.is_meta or tensor.is_quantized or tensor.layout != torch.strided:
         raise TypeError("meta, sparse and PyTorch-quantized tensors are not supported")
-    tensor = tensor.detach().cpu().resolve_neg()
     name = str(tensor.dtype).removeprefix("torch.")
     if tensor.is_complex() or name not in np.sctypeDict:
         raise TypeError(f"the type {name} is not supported")
-    words: Array = tensor.view(getattr(torch, f"int{8 * tensor.element_size()}")).numpy()
-    return words.view(name)
+    words = tensor.detach().resolve_neg().view(getattr(torch, f"int{8 * tensor.element_size()}"))
+    if to_host or not _torch_is_on_gpu(tensor):
+        array: Array = words.cpu().numpy()
+        return array.view(name)
+    with torch.cuda.device_of(words):
+        return borrow(words, torch.cuda.current_stream().cuda_stream).view(name)
 
 
 class _Disguised:
@@ -105,18 +115,39 @@ def is_torch_tensor(value: object) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
-def to_array(values: Any) -> Array:
-    if type(values) is np.ndarray:
+def to_array(values: Any, to_host: bool = False) -> Array | Borrowed:
+    """An array on a GPU stays there, unless it is wanted on the host."""
+    if type(values) is np.ndarray or type(values) is Borrowed:
         return values
     if isinstance(values, np.ma.MaskedArray):
         raise TypeError("a masked array would lose its mask; fill it first")
     if is_torch_tensor(values):
-        return _from_torch(values)
+        return _from_torch(values, to_host)
+    if is_on_gpu(values):
+        return borrow(values).to_host() if to_host else borrow(values)
     if hasattr(values, "__dlpack__") and not hasattr(values, "__array__"):
         return _from_dlpack(values)
     return np.asarray(values)
 
 
-def array_argument(values: object) -> tuple[Array, str, bool]:
-    array = to_array(values)
+def array_argument(values: object, to_host: bool = False) -> _core._Array:
+    array = to_array(values, to_host)
+    if isinstance(array, Borrowed):
+        return array.argument()
     return array, dtype_name(array.dtype), array.dtype.byteorder == ">"
+
+
+def new_array(shape: tuple[int, ...], dtype: DTypeLike, device: str) -> Array | DeviceArray:
+    if device == "cpu":
+        return np.empty(shape, dtype)
+    _core.gpu_number(device)
+    return DeviceArray(shape, dtype)
+
+
+def to_output(out: Any) -> Array | Borrowed:
+    """The array's own memory. Anything that `to_array` might copy is refused."""
+    if isinstance(out, np.ndarray):
+        return out
+    if _torch_is_on_gpu(out) and not out.is_neg() if is_torch_tensor(out) else is_on_gpu(out):
+        return to_array(out)
+    raise TypeError(f"out must be a NumPy array or an array on a GPU, not {type(out).__name__}")

@@ -15,9 +15,10 @@ from ._planes import parameter_argument
 from ._tensor import QTensor
 
 
-def empty(shape: ShapeLike, bits: int = 1, signed: bool = False) -> QTensor:
+def empty(shape: ShapeLike, bits: int = 1, signed: bool = False, *, device: str = "cpu") -> QTensor:
     """A tensor whose codes are undefined, to pass as `out`."""
-    return QTensor(_core.empty(_arguments.shape_tuple(shape), bits - bool(signed), signed))
+    sizes = _arguments.shape_tuple(shape)
+    return QTensor(_core.empty(sizes, bits - bool(signed), signed, str(device)))
 
 
 def full(shape: ShapeLike, fill_value: ArrayLike, **how: Unpack[Result]) -> QTensor:
@@ -26,12 +27,12 @@ def full(shape: ShapeLike, fill_value: ArrayLike, **how: Unpack[Result]) -> QTen
     return run(_core.full, (_arguments.shape_tuple(shape), handle_of(value)), how, value)
 
 
-def zeros(shape: ShapeLike, bits: int = 1, signed: bool = False) -> QTensor:
-    return full(shape, 0, out=empty(shape, bits, signed))
+def zeros(shape: ShapeLike, bits: int = 1, signed: bool = False, *, device: str = "cpu") -> QTensor:
+    return full(shape, 0, out=empty(shape, bits, signed, device=device))
 
 
-def ones(shape: ShapeLike, bits: int = 1, signed: bool = False) -> QTensor:
-    return full(shape, 1, out=empty(shape, bits, signed))
+def ones(shape: ShapeLike, bits: int = 1, signed: bool = False, *, device: str = "cpu") -> QTensor:
+    return full(shape, 1, out=empty(shape, bits, signed, device=device))
 
 
 def full_like(a: ArrayLike, fill_value: ArrayLike) -> QTensor:
@@ -113,8 +114,8 @@ def from_codes(
     has the shape ``[rows, groups]``. `group_size` may be left out if groups are whole rows, or a
     power of two that divides them.
     """
-    table: Array | None = None if levels is None else _arguments.to_array(levels)
-    if table is not None and table.dtype.kind in "iu":
+    table = None if levels is None else _arguments.to_array(levels)
+    if isinstance(table, np.ndarray) and table.dtype.kind in "iu":
         table = table.astype(np.float64)
     return QTensor(
         _core.from_codes(

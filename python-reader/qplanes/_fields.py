@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 import qplanes as qp
 
 from . import _arguments, _core
-from ._arguments import Array, positive
+from ._arguments import positive
 from ._operands import as_tensor, one_axis
 from ._planes import Planes
 
@@ -66,7 +66,7 @@ def to_fields(
     bitorder: BitOrder = "big",
     *,
     word_bits: int = 8,
-) -> Array:
+) -> Any:
     """An array of words. A signed tensor gives fields in two's complement."""
     tensor = as_tensor(a)
     words: QTensor = packbits(
@@ -89,11 +89,13 @@ def from_fields(
     if isinstance(words, list | tuple) and word_bits is None:
         word_bits = 8
     if not isinstance(words, Planes):
-        words = _arguments.to_array(words)
-        if words.dtype.kind in "iu" and word_bits in (None, 8 * words.itemsize):
-            sign = _arguments.sign_code(words.dtype.kind == "i")
-            handle = _core.pack(_arguments.array_argument(words), 8 * words.itemsize, sign)
+        array = _arguments.to_array(words)
+        if array.dtype.kind in "iu" and word_bits in (None, 8 * array.itemsize):
+            sign = _arguments.sign_code(array.dtype.kind == "i")
+            handle = _core.pack(_arguments.array_argument(array), 8 * array.itemsize, sign)
             words = qp.QTensor(handle)
+        else:
+            words = as_tensor(array)
     tensor = as_tensor(words)
     if tensor.dtype == np.bool_:
         raise TypeError("words are integers, not bools")

@@ -11,6 +11,7 @@ from . import _arguments, _core
 from ._operands import (
     Overflow,
     Result,
+    as_indices,
     as_operand,
     as_tensor,
     handle_of,
@@ -34,7 +35,12 @@ def take(
 ) -> QTensor:
     """Whole entries of an axis, which the indices' own axes replace."""
     tensor = as_tensor(a)
-    arguments = tensor._handle, optional_axis(axis, tensor), as_tensor(indices)._handle, False
+    arguments = (
+        tensor._handle,
+        optional_axis(axis, tensor),
+        as_indices(indices, tensor)._handle,
+        False,
+    )
     return run(_core.take, arguments, how, tensor)
 
 
@@ -43,20 +49,25 @@ def take_along_axis(
 ) -> QTensor:
     """One element for each index."""
     tensor = as_tensor(a)
-    arguments = tensor._handle, optional_axis(axis, tensor), as_tensor(indices)._handle, True
+    arguments = (
+        tensor._handle,
+        optional_axis(axis, tensor),
+        as_indices(indices, tensor)._handle,
+        True,
+    )
     return run(_core.take, arguments, how, tensor)
 
 
 def gather_nd(a: ArrayLike, indices: ArrayLike, **how: Unpack[Result]) -> QTensor:
     """The last axis of the indices holds a position in the first axes of `a`."""
     tensor = as_tensor(a)
-    return run(_core.gather_nd, (tensor._handle, as_tensor(indices)._handle), how, tensor)
+    return run(_core.gather_nd, (tensor._handle, as_indices(indices, tensor)._handle), how, tensor)
 
 
 def masked_select(a: ArrayLike, mask: ArrayLike, **how: Unpack[Result]) -> QTensor:
     """``a[mask]``, for a mask of any type."""
     tensor = as_tensor(a)
-    return run(_core.mask_select, (tensor._handle, as_tensor(mask)._handle), how, tensor)
+    return run(_core.mask_select, (tensor._handle, as_indices(mask, tensor)._handle), how, tensor)
 
 
 def flatnonzero(a: ArrayLike) -> QTensor:
@@ -91,7 +102,7 @@ def put(
 
     With repeated indices the last value is assigned, and the other updates accumulate.
     """
-    target, places, items = _target(a), as_tensor(indices), as_operand(values)
+    target, places, items = _target(a), as_indices(indices, a), as_operand(values)
     if (
         axis is None
         and not isinstance(items, int)
@@ -115,8 +126,8 @@ def put_along_axis(
     overflow: Overflow = "error",
 ) -> None:
     """Write to the elements that `take_along_axis` would read."""
-    places, items = as_tensor(indices)._handle, handle_of(as_operand(values))
-    _core.put(_target(a), optional_axis(axis, a), places, items, *_rule(update, overflow), True)
+    target, places, items = _target(a), as_indices(indices, a), handle_of(as_operand(values))
+    _core.put(target, optional_axis(axis, a), places._handle, items, *_rule(update, overflow), True)
 
 
 def scatter_nd(
@@ -128,5 +139,5 @@ def scatter_nd(
     overflow: Overflow = "error",
 ) -> None:
     """Write to the entries that `gather_nd` would read."""
-    places, items = as_tensor(indices)._handle, handle_of(as_operand(values))
-    _core.scatter_nd(_target(a), places, items, *_rule(update, overflow))
+    target, places, items = _target(a), as_indices(indices, a), handle_of(as_operand(values))
+    _core.scatter_nd(target, places._handle, items, *_rule(update, overflow))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from . import _arguments, _core
 from ._arguments import Array
+from ._device import Borrowed
 from ._operands import Result, as_tensor, run, wrap_all
 from ._planes import Planes
 
@@ -71,6 +72,8 @@ def matmul(a: ArrayLike, b: ArrayLike, /, **how: Unpack[Result]) -> Any:
             if "float" in _arguments.dtype_name(floats.dtype):
                 if how:
                     raise TypeError(f"a product with floats takes no {min(how)}")
+                if isinstance(floats, Borrowed) or weights.device != "cpu":
+                    raise TypeError("a product with floats runs only on the cpu; dequantize first")
                 return _real_matmul(floats, weights, weights is a)
     left, right = as_tensor(a), as_tensor(b)
     return run(_core.matmul, (left._handle, right._handle), how, left, right)

@@ -123,7 +123,9 @@ def _values(argument: Any, widens: bool) -> Any:
     if not isinstance(argument, Planes):
         return argument
     is_narrow = argument.dtype.kind in "iu" and argument.precision < 64
-    values = argument.unpack(np.int64) if widens and is_narrow else np.asarray(argument)
+    values = argument._read_values(
+        0, np.empty(argument.shape, np.int64 if widens and is_narrow else argument.dtype)
+    )
     # A write to this copy would be lost.
     values.flags.writeable = False
     return values

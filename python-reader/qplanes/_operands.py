@@ -26,13 +26,15 @@ _OVERFLOW: dict[Overflow, int] = {"error": 0, "wrap": 1, "saturate": 2}
 class Result(TypedDict, total=False):
     """Where a result goes, its type, and what becomes of a value that does not fit.
 
-    With `bits` alone, the result is signed if an operand is.
+    With `bits` alone, the result is signed if an operand is. `device` is for a result with no
+    tensor among its operands.
     """
 
     out: QTensor | None
     bits: int | None
     signed: bool | None
     overflow: Overflow
+    device: str | None
 
 
 _KEYWORDS = Result.__optional_keys__
@@ -46,11 +48,18 @@ def as_tensor(values: object) -> QTensor:
     if isinstance(values, qp.QTensor):
         return values
     array = _arguments.to_array(values)
-    if not array.size and isinstance(values, list | tuple):
-        array = array.astype(np.int64)
+    if isinstance(values, list | tuple) and 0 in array.shape:
+        array = np.empty(array.shape, np.int64)
     if array.dtype.kind not in "biu":
         raise NotIntegersError(f"the operation takes bools and integers, not {array.dtype}")
     return qp.QTensor(_core.pack(_arguments.array_argument(array), 0, 0))
+
+
+def as_indices(indices: object, tensor: Planes) -> QTensor:
+    """Python's own sequences and numbers are on no device, so they go to the tensor's."""
+    packed = as_tensor(indices)
+    is_plain = isinstance(indices, list | tuple | range | int)
+    return packed.to(tensor.device) if is_plain and tensor.device != "cpu" else packed
 
 
 def as_operand(values: object) -> Operand:
@@ -82,17 +91,18 @@ def _options(how: Result, operands: tuple[Operand, ...]) -> _core._How:
         raise TypeError(f"unexpected keyword argument {min(how.keys() - _KEYWORDS)!r}")
     out, bits, signed = how.get("out"), how.get("bits"), how.get("signed")
     overflow = overflow_code(how["overflow"]) if "overflow" in how else 0
+    device = None if how.get("device") is None else str(how["device"])
     if out is not None:
         if not isinstance(out, Planes):
             raise TypeError(f"out must be a QTensor, not {type(out).__name__}")
         if len(how) > 1 and (bits not in (None, out.bits) or signed not in (None, out.signed)):
             raise ValueError("bits and signed differ from those of out")
-        return 0, False, overflow, out._handle
+        return 0, False, overflow, out._handle, device
     if bits is None and signed is not None:
         raise ValueError("signed needs bits too")
     if bits is not None and signed is None:
         signed = any(x < 0 if isinstance(x, int) else x.signed for x in operands)
-    return _arguments.positive("bits", bits), bool(signed), overflow, None
+    return _arguments.positive("bits", bits), bool(signed), overflow, None, device
 
 
 def run(

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _arguments, _core
 from ._arguments import BIAS, OFFSET, SCALE, Array, Negatives, ShapeLike
+from ._device import Borrowed, DeviceArray
+
+_Decoder: TypeAlias = "Callable[[_core.Tensor, int, _core._Array], None]"
 
 
 class Quality(NamedTuple):
@@ -39,18 +43,22 @@ class _Facts(NamedTuple):
 
 def parameter_argument(
     value: ArrayLike | None,
-) -> float | tuple[Array, str, bool] | _core.Tensor | None:
+) -> _core._Param:
     if value is None:
         return None
     if isinstance(value, Planes):
         return value._handle
     array = _arguments.to_array(value)
-    return float(array) if array.ndim == 0 else _arguments.array_argument(array)
+    if array.ndim:
+        return _arguments.array_argument(array)
+    return float(array.to_host() if isinstance(array, Borrowed) else array)
 
 
-def _read_only(copied: tuple[bytes, str, tuple[int, ...]]) -> Array:
+def _as_array(copied: _core._Copied) -> Array | DeviceArray:
     contents, dtype, shape = copied
-    return np.frombuffer(contents, dtype).reshape(shape)
+    if isinstance(contents, bytes):
+        return np.frombuffer(contents, dtype).reshape(shape)
+    return DeviceArray(shape, dtype, contents)
 
 
 class Planes:
@@ -158,73 +166,72 @@ class Planes:
         recorded = Quality(*_core.quality(self._handle))
         return recorded if recorded.method else None
 
-    def _parameter(self, role: int) -> float | Array | Self:
+    def _parameter(self, role: int) -> float | Array | DeviceArray | Self:
         value = _core.get_param(self._handle, role)
         if isinstance(value, tuple):
-            return _read_only(value)
+            return _as_array(value)
         return value if isinstance(value, float | int) else type(self)(value)
 
     def _set_parameter(self, role: int, value: ArrayLike) -> None:
         self._adopt(_core.with_param(self._handle, role, parameter_argument(value)))
 
     @property
-    def scale(self) -> float | Array | Self:
+    def scale(self) -> float | Array | DeviceArray | Self:
         """A number, or a copy of the ``[rows, groups]`` array or tensor. So are bias and offset."""
         return self._parameter(SCALE)
 
     @scale.setter
-    def scale(self, value: float | Array | Self) -> None:
+    def scale(self, value: ArrayLike) -> None:
         self._set_parameter(SCALE, value)
 
     @property
-    def bias(self) -> float | Array | Self:
+    def bias(self) -> float | Array | DeviceArray | Self:
         """Minus the usual zero point."""
         return self._parameter(BIAS)
 
     @bias.setter
-    def bias(self, value: float | Array | Self) -> None:
+    def bias(self, value: ArrayLike) -> None:
         self._set_parameter(BIAS, value)
 
     @property
-    def offset(self) -> float | Array | Self:
+    def offset(self) -> float | Array | DeviceArray | Self:
         return self._parameter(OFFSET)
 
     @offset.setter
-    def offset(self, value: float | Array | Self) -> None:
+    def offset(self, value: ArrayLike) -> None:
         self._set_parameter(OFFSET, value)
 
     @property
-    def levels(self) -> Array | None:
+    def levels(self) -> Array | DeviceArray | None:
         """The table that the codes index, if there is one."""
         copied = _core.levels(self._handle)
-        return None if copied is None else _read_only(copied)
+        return None if copied is None else _as_array(copied)
 
-    def _output(self, dtype: DTypeLike | None, default: str, out: Array | None) -> Array:
+    def _decode(self, call: _Decoder, dtype: DTypeLike | None, default: str, out: Any) -> Any:
         if out is None:
-            out = np.empty(self.shape, default if dtype is None else dtype)
-        elif out.shape != self.shape or (dtype is not None and out.dtype != dtype):
+            out = _arguments.new_array(self.shape, default if dtype is None else dtype, self.device)
+        target = _arguments.to_output(out)
+        if target.shape != self.shape or (dtype is not None and target.dtype != dtype):
             raise ValueError(f"out needs the shape {self.shape}, and the dtype if one is given")
-        if not (out.dtype.isnative and out.flags.aligned):
-            raise ValueError("the result must be aligned, and in this machine's byte order")
+        call(self._handle, 0, _arguments.array_argument(target))
         return out
 
-    def unpack(self, dtype: DTypeLike | None = None, *, out: Array | None = None) -> Array:
-        """The codes, by default in the source's type where they fit it."""
-        out = self._output(dtype, self._facts.code_dtype, out)
-        _core.unpack(self._handle, 0, _arguments.dtype_name(out.dtype), out)
-        return out
+    def unpack(self, dtype: DTypeLike | None = None, *, out: Any = None) -> Any:
+        """The codes, by default in the source's type where they fit it.
 
-    def dequantize(self, dtype: DTypeLike | None = None, *, out: Array | None = None) -> Array:
-        """The values, by default as float32 unless the source was float64."""
+        The result is `out`, or else a NumPy array or a DeviceArray on the tensor's device.
+        """
+        return self._decode(_core.unpack, dtype, self._facts.code_dtype, out)
+
+    def dequantize(self, dtype: DTypeLike | None = None, *, out: Any = None) -> Any:
+        """The values, as `unpack` gives the codes: float32 unless the source was float64."""
         is_wide = self._facts.source_dtype == "float64"
-        out = self._output(dtype, "float64" if is_wide else "float32", out)
-        _core.dequantize(self._handle, 0, _arguments.dtype_name(out.dtype), out)
-        return out
+        return self._decode(_core.dequantize, dtype, "float64" if is_wide else "float32", out)
 
     def _read_values(self, first: int, out: Array) -> Array:
         """Fills `out` from a row-major position on."""
         decode = _core.dequantize if out.dtype.kind == "f" else _core.unpack
-        decode(self._handle, first, _arguments.dtype_name(out.dtype), out)
+        decode(self._handle, first, _arguments.array_argument(out))
         return out
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
-import numpy as np
-
-from . import _core
+from . import _arguments, _core
 from ._arguments import FILES, METADATA, TENSORS, Array, Path
+from ._device import DeviceArray
 from ._tensor import QTensor
 
 _Loaded = TypeVar("_Loaded")
@@ -26,8 +25,10 @@ class _Entry(NamedTuple):
 class File:
     """An open file. Every read is checked, and threads may share it."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = os.fsdecode(path)
+    def __init__(self, path: Path, device: str = "cpu") -> None:
+        self._path, self._device = os.fsdecode(path), str(device)
+        if self._device != "cpu":
+            _core.gpu_number(self._device)
         self._handle: _core.File | None = _core.open_file(os.fsencode(path))
         self._tensors = {entry.name: entry for entry in self._entries(TENSORS)}
 
@@ -45,13 +46,17 @@ class File:
             raise KeyError(f"{self._path}: there is no tensor {name!r}")
         return self._tensors[name]
 
-    def _read(self, section: int, entry: _Entry) -> Array:
-        out = np.empty(entry.shape, entry.dtype)
-        _core.read_into(self._open(), section, entry.name, out)
+    def _read_into(self, section: int, entry: _Entry, out: Any) -> Any:
+        _core.read_into(self._open(), section, entry.name, _arguments.array_argument(out))
         return out
 
+    def _read(self, section: int, entry: _Entry, device: str) -> Any:
+        return self._read_into(
+            section, entry, _arguments.new_array(entry.shape, entry.dtype, device)
+        )
+
     def _contents(self, section: int) -> dict[str, bytes]:
-        return {e.name: self._read(section, e).tobytes() for e in self._entries(section)}
+        return {e.name: self._read(section, e, "cpu").tobytes() for e in self._entries(section)}
 
     def keys(self) -> list[str]:
         """The tensors' names, in the order saved."""
@@ -68,17 +73,17 @@ class File:
         """A tensor's shape, without reading it."""
         return self._find(name).shape
 
-    def get_tensor(self, name: str) -> QTensor | Array:
+    def get_tensor(self, name: str) -> QTensor | Array | DeviceArray:
         entry = self._find(name)
         if entry.bits:
-            return QTensor(_core.read_tensor(self._open(), name))
-        return self._read(TENSORS, entry)
+            return QTensor(_core.read_tensor(self._open(), name, self._device))
+        kept: Array | DeviceArray = self._read(TENSORS, entry, self._device)
+        return kept
 
-    def _load_all(self, convert: Callable[[QTensor | Array], _Loaded]) -> dict[str, _Loaded]:
+    def _load_all(self, load: Callable[[str], _Loaded]) -> dict[str, _Loaded]:
         loaded: dict[str, _Loaded] = {}
         for name, entry in self._tensors.items():
-            tie = entry.tied_to
-            loaded[name] = convert(self.get_tensor(name)) if tie is None else loaded[tie]
+            loaded[name] = load(name) if entry.tied_to is None else loaded[entry.tied_to]
         return loaded
 
     def close(self) -> None:
@@ -91,12 +96,12 @@ class File:
         self.close()
 
 
-def safe_open(path: Path) -> File:
-    """Open a file, reading only its index."""
-    return File(path)
+def safe_open(path: Path, *, device: str = "cpu") -> File:
+    """Open a file, reading only its index. Its tensors will be read onto the device."""
+    return File(path, device)
 
 
-def load_file(path: Path) -> dict[str, QTensor | Array]:
+def load_file(path: Path, *, device: str = "cpu") -> dict[str, QTensor | Array | DeviceArray]:
     """Load every tensor, packed or kept as it was saved. Tied names give one object."""
-    with File(path) as file:
-        return file._load_all(lambda tensor: tensor)
+    with File(path, device) as file:
+        return file._load_all(file.get_tensor)

@@ -139,12 +139,16 @@ def mean(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Any:
     count = math.prod(tensor.shape[i] for i in axes)
     if not count:
         raise ValueError("there is no mean of no elements")
+    if tensor.device != "cpu" and (tensor.scaled or count < tensor.size):
+        raise TypeError(
+            "on a GPU, mean gives only one number, from integers; use sum or trunc_mean"
+        )
     if tensor.scaled:
         return np.asarray(tensor).mean(axes, keepdims=keepdims)
     if tensor.bits + count.bit_length() <= 64:
-        return sum(tensor, axis, keepdims=keepdims).unpack() / count
+        return sum(tensor, axis, keepdims=keepdims).to("cpu").unpack() / count
     high, low = (
-        sum(half, axis, keepdims=keepdims).unpack().astype(object)
+        sum(half, axis, keepdims=keepdims).to("cpu").unpack().astype(object)
         for half in (tensor >> 32, tensor & 0xFFFFFFFF)
     )
     return np.asarray((high * 2**32 + low) / count, np.float64)[()]
@@ -209,6 +213,19 @@ def bincount(x: ArrayLike, *, minlength: int = 0, **how: Unpack[Result]) -> QTen
     return run(_core.histogram, (tensor._handle, 0, bins), how)
 
 
+def _bin_on_gpu(values: QTensor, counts: QTensor, bins: Any, span: Any) -> tuple[QTensor, Array]:
+    """Only the extremes reach the host, for NumPy to place the edges."""
+    ends = _core.extremes(values._handle) if values.size else (0, 0)
+    if values.scaled or builtins.max(map(abs, ends)) >= 1 << 53:
+        raise TypeError("on a GPU, histogram takes plain integers of up to 53 bits")
+    edges = np.histogram_bin_edges(np.array(ends, values.dtype)[: 2 * values.size], bins, span)
+    bounds = edges.astype(np.float64)
+    limits = np.append(np.ceil(bounds[:-1]), np.floor(bounds[-1]) + 1).clip(ends[0], ends[1] + 1)
+    is_below = values < as_tensor(limits.astype(np.int64)[:, None]).to(values.device)
+    totals = sum(is_below * counts, axis=1)
+    return qp.pack(totals[1:] - totals[:-1]), edges
+
+
 def histogram(
     a: ArrayLike, bins: ArrayLike = 10, range: tuple[float, float] | None = None
 ) -> tuple[QTensor, Array]:
@@ -216,5 +233,7 @@ def histogram(
     if isinstance(bins, str):
         raise NotIntegersError("bins must be a count or the edges")
     values, counts = unique(as_tensor(a), return_counts=True)
+    if values.device != "cpu":
+        return _bin_on_gpu(values, counts, bins, range)
     totals, edges = np.histogram(np.asarray(values), bins, range, weights=counts.unpack())
     return as_tensor(totals), edges

@@ -13,8 +13,8 @@ from ._index import Update, nonzero, put, take
 from ._operands import (
     NotIntegersError,
     Operand,
+    as_indices,
     as_operand,
-    as_tensor,
     handle_of,
     handles_of,
     reshaped,
@@ -27,14 +27,14 @@ if TYPE_CHECKING:
 _WHOLE = slice(None)
 
 
-def _read_item(item: Any) -> Any:
+def _read_item(item: Any, indexed: QTensor) -> Any:
     """None, Ellipsis, a slice, an int, or a tensor of indices or bools."""
     if item is None or item is Ellipsis or type(item) in (int, slice):
         return item
     if isinstance(item, np.integer):
         return operator.index(item)
     try:
-        tensor = as_tensor(item)
+        tensor = as_indices(item, indexed)
     except NotIntegersError:
         raise IndexError(
             "only integers, slices, ..., None, and arrays of integers or bools index a QTensor"
@@ -171,8 +171,8 @@ class _Plan:
         )
 
 
-def _read_items(index: Any) -> list[Any]:
-    return [_read_item(item) for item in (index if isinstance(index, tuple) else (index,))]
+def _read_items(index: Any, tensor: QTensor) -> list[Any]:
+    return [_read_item(item, tensor) for item in (index if isinstance(index, tuple) else (index,))]
 
 
 def _is_one_mask(items: list[Any]) -> bool:
@@ -189,7 +189,7 @@ def get_item(tensor: QTensor, index: Any) -> QTensor:
         return kind(entry if len(shape) > 1 else _core.copy(entry))
     if shape and type(index) is slice and index.step is None:
         return kind(_core.sliced(None, tensor._handle, (index,)))
-    items = _read_items(index)
+    items = _read_items(index, tensor)
     if _is_one_mask(items):
         return kind(_core.mask_select(None, tensor._handle, items[0]._handle))
     plan = _Plan(shape, items)
@@ -206,7 +206,7 @@ def get_item(tensor: QTensor, index: Any) -> QTensor:
 
 
 def update_item(tensor: QTensor, index: Any, values: Any, update: Update = "assign") -> None:
-    items, operand = _read_items(index), as_operand(values)
+    items, operand = _read_items(index, tensor), as_operand(values)
     if update == "assign" and _is_one_mask(items):
         _core.mask_assign(tensor._handle, items[0]._handle, handle_of(operand))
         return
@@ -217,7 +217,7 @@ def update_item(tensor: QTensor, index: Any, values: Any, update: Update = "assi
             _core.slice_assign(tensor._handle, tuple(plan.ranges), fitted)
             return
         # A true scalar picks the whole window once.
-        plan = _Plan(tensor.shape, [as_tensor(True).to(tensor.device), *items])
+        plan = _Plan(tensor.shape, [as_indices(True, tensor), *items])
     window = plan.window(tensor)
     table, axis = plan.table(window)
     if table.writable or not tensor.writable:

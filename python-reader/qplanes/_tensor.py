@@ -124,7 +124,7 @@ class QTensor(Planes):
         if wanted.kind not in "iu":
             return self.dequantize(wanted)
         signed = wanted.kind == "i"
-        out = QTensor(_core.empty(self.shape, 8 * wanted.itemsize - signed, signed)).to(self.device)
+        out = QTensor(_core.empty(self.shape, 8 * wanted.itemsize - signed, signed, self.device))
         return each.cast(self, out=out, overflow=overflow)
 
     def item(self) -> Any:

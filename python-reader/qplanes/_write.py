@@ -1,5 +1,7 @@
 """Writing files."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import threading
@@ -7,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, Literal, Self, TypeAlias
 
 from . import _arguments, _core
-from ._arguments import FILES, METADATA, Array, Path
+from ._arguments import FILES, METADATA, Path
 from ._tensor import QTensor
 
 Compression: TypeAlias = Literal["auto", "lz4", "none"]
@@ -79,9 +81,9 @@ class Writer:
                 raise ValueError(f"{self._path}: the writer is closed")
             function(self._handle, *arguments)
 
-    def _array(self, name: str, tensor: object) -> tuple[Array, str, bool]:
+    def _array(self, name: str, tensor: object) -> _core._Array:
         with _naming(self._path, "tensor", name):
-            argument = _arguments.array_argument(tensor)
+            argument = _arguments.array_argument(tensor, to_host=True)
             if not _core.supports(argument[1]):
                 raise TypeError(f"{type(tensor).__name__} of {argument[1]} is not supported")
             return argument

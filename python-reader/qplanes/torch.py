@@ -1,14 +1,16 @@
 """Saving and loading PyTorch state dicts."""
 
+import contextlib
 import operator
 from collections.abc import Hashable, Mapping
-from typing import Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import torch
 
 from . import _arguments, _core
-from ._arguments import Array, GroupSize, Path
+from ._arguments import TENSORS, Array, GroupSize, Path
+from ._device import stream
 from ._read import File
 from ._tensor import QTensor
 from ._write import Compression, Writer, view_key
@@ -42,7 +44,7 @@ def save_file(
     widths = tuple((pattern, _rule_width(width)) for pattern, width in (rules or {}).items())
     with Writer(path, metadata, files, compression=compression) as writer:
         # One copy of a tied tensor from another device, so that the library sees the tie.
-        on_host: dict[Hashable, tuple[torch.Tensor, tuple[Array, str, bool]]] = {}
+        on_host: dict[Hashable, tuple[torch.Tensor, _core._Array]] = {}
         arrays = []
         for name, tensor in state_dict.items():
             key = view_key(tensor)
@@ -57,23 +59,57 @@ def _to_torch(array: Array) -> torch.Tensor:
     return words.view(getattr(torch, array.dtype.name))
 
 
+def _usable_gpu(device: torch.device) -> torch.device | None:
+    """None for another kind of device, a second GPU, or a build without CUDA."""
+    if device.type != "cuda" or torch.version.hip:
+        return None
+    number = torch.cuda.current_device() if device.index is None else device.index
+    try:
+        return torch.device("cuda", _core.gpu_number(f"cuda:{number}"))
+    except _core.Error:
+        return None
+
+
+def _load(file: File, name: str, wanted: str | None, gpu: torch.device | None) -> torch.Tensor:
+    """On the GPU, the result is in PyTorch's own memory."""
+    entry = file._find(name)
+
+    def new(dtype: str) -> Any:
+        if gpu is None:
+            return np.empty(entry.shape, dtype)
+        return torch.empty(entry.shape, dtype=getattr(torch, dtype), device=gpu)
+
+    if not entry.bits:
+        loaded = file._read_into(TENSORS, entry, new(entry.dtype))
+    else:
+        packed = cast(QTensor, file.get_tensor(name))
+        restored = packed.value_dtype
+        if restored.kind in "biu":
+            loaded = packed.unpack(out=new(restored.name))
+        else:
+            loaded = packed.dequantize(out=new(wanted or restored.name))
+    return _to_torch(loaded) if gpu is None else cast(torch.Tensor, loaded)
+
+
 def load_file(
     path: Path, dtype: torch.dtype | None = None, device: torch.device | str | int = "cpu"
 ) -> dict[str, torch.Tensor]:
-    """Load a state dict, in the source's dtypes or with every float tensor as `dtype`."""
+    """Load a state dict, in the source's dtypes or with every float tensor as `dtype`.
+
+    For a GPU, tensors go there packed and are decoded on PyTorch's current stream.
+    """
     if dtype not in (None, torch.float16, torch.bfloat16, torch.float32, torch.float64):
         raise TypeError(f"dtype must be float16, bfloat16, float32 or float64, not {dtype}")
-    wanted = None if dtype is None else np.dtype(str(dtype).removeprefix("torch."))
+    wanted = None if dtype is None else str(dtype).removeprefix("torch.")
+    gpu = _usable_gpu(torch.device(device))
 
-    def convert(stored: QTensor | Array) -> torch.Tensor:
-        if isinstance(stored, QTensor):
-            restored = stored.value_dtype
-            if restored.kind in "biu":
-                stored = stored.unpack()
-            else:
-                stored = stored.dequantize(restored if wanted is None else wanted)
-        tensor = _to_torch(stored)
-        return tensor.to(device=device, dtype=dtype if tensor.is_floating_point() else None)
+    def load(name: str) -> torch.Tensor:
+        tensor = _load(file, name, wanted, gpu)
+        return tensor.to(
+            device=device if gpu is None else None,
+            dtype=dtype if tensor.is_floating_point() else None,
+        )
 
-    with File(path) as file:
-        return file._load_all(convert)
+    queue = contextlib.nullcontext() if gpu is None else stream(torch.cuda.current_stream(gpu))
+    with queue, File(path, str(gpu or "cpu")) as file:
+        return file._load_all(load)

@@ -65,7 +65,7 @@ TEST(everything_comes_back_with_each_compression) {
         assert_ok(qp_file_find(file, QP_TENSORS, "a", &tied, &error));
         assert_ptr_equal(tied->tied_to, qp_file_entry(file, QP_TENSORS, 0));
         assert_null(qp_file_entry(file, QP_TENSORS, 3));
-        assert_ok(qp_file_read_tensor(file, tied, &loaded, &error));
+        assert_ok(qp_file_read_tensor(file, tied, NULL, &loaded, &error));
         assert_same_values(loaded, view);
         qp_details details = {.size = sizeof details};
         assert_ok(qp_file_details(file, tied, &details, &error));
@@ -73,11 +73,12 @@ TEST(everything_comes_back_with_each_compression) {
 
         static float kept[SIZE];
         const qp_entry *array = qp_file_entry(file, QP_TENSORS, 1);
-        assert_fails(qp_file_read(file, array, kept, 4, &error), QP_ERROR_ARGUMENT, "buffer 4");
-        assert_fails(qp_file_read(file, tied, kept, 4, &error), QP_ERROR_TYPE, "packed");
-        assert_ok(qp_file_read(file, array, kept, sizeof kept, &error));
+        assert_fails(qp_file_read(file, array, NULL, kept, 4, &error), QP_ERROR_ARGUMENT,
+                     "buffer 4");
+        assert_fails(qp_file_read(file, tied, NULL, kept, 4, &error), QP_ERROR_TYPE, "packed");
+        assert_ok(qp_file_read(file, array, NULL, kept, sizeof kept, &error));
         assert_memory_equal(kept, weights, sizeof kept);
-        assert_ok(qp_file_read(file, qp_file_entry(file, QP_METADATA, 0), kept, 3, &error));
+        assert_ok(qp_file_read(file, qp_file_entry(file, QP_METADATA, 0), NULL, kept, 3, &error));
         assert_memory_equal(kept, "x\0y", 3);
         assert_ok(qp_file_verify(file, qp_file_entry(file, QP_FILES, 0), &error));
         qp_tensor_free(loaded);
@@ -175,8 +176,8 @@ TEST(a_model_is_quantized_exported_and_read_again) {
     qp_source_free(source);
     file = commit_and_open(writer);
     static float decoded[SIZE];
-    assert_ok(
-        qp_file_read(file, qp_file_entry(file, QP_TENSORS, 2), decoded, sizeof decoded, &error));
+    assert_ok(qp_file_read(file, qp_file_entry(file, QP_TENSORS, 2), NULL, decoded, sizeof decoded,
+                           &error));
     for (int i = 0; i < SIZE; i++)
         assert_true(fabsf(decoded[i] - weights[i]) < 0.12F);
     qp_file_free(file);

@@ -212,5 +212,5 @@ def test_bad_arguments_raise_what_numpy_would(call, error):
 
 @pytest.mark.skipif(os.path.exists("/dev/nvidiactl"), reason="this machine has a GPU")
 def test_asking_for_a_missing_gpu_says_why():
-    with pytest.raises(qp.Error, match=r"no GPU can be used|built without CUDA"):
+    with pytest.raises(qp.Error, match=r"GPU cannot be used: .*driver|built without CUDA"):
         qp.pack([1, 2]).to("cuda")

@@ -1,0 +1,10 @@
+/* Takes the place of file.c in a build without HDF5. */
+#include "binding.h"
+
+static PyObject *refuse(UNUSED PyObject *module, UNUSED PyObject *arguments) {
+    return PyErr_Format(PyExc_NotImplementedError,
+                        "qplanes was built without HDF5, so it has no files");
+}
+
+PyMethodDef file_methods[] = {
+    {"open_file", refuse, METH_VARARGS, NULL}, {"open_writer", refuse, METH_VARARGS, NULL}, {0}};
