@@ -46,13 +46,11 @@ QP_INLINE void read_terms(const flat_tensor *tensor, int64_t group, double limit
     }
 }
 
-/* `whole` is the code as a number. */
 #define DEFINE_DECODE(real, REAL_MAX)                                                              \
-    QP_INLINE real decode_##real(const flat_tensor *tensor, real whole, uint64_t code,             \
-                                 const real *terms, real limit) {                                  \
-        real level = tensor->levels.data                                                           \
-                         ? (real)read_float(&tensor->levels, (int64_t)code, REAL_MAX)              \
-                         : QP_DROPPED_LEVEL(whole, (real)(UINT64_C(1) << tensor->dropped));        \
+    QP_INLINE real level_as_##real(const flat_tensor *tensor, real code) {                         \
+        return QP_DROPPED_LEVEL(code, (real)(UINT64_C(1) << tensor->dropped));                     \
+    }                                                                                              \
+    QP_INLINE real decode_##real(real level, const real *terms, real limit) {                      \
         real value = QP_DECODE(level, terms[QP_SCALE], terms[QP_BIAS], terms[QP_OFFSET]);          \
         return value > limit ? limit : value < -limit ? -limit : value;                            \
     }                                                                                              \
@@ -62,8 +60,11 @@ QP_INLINE void read_terms(const flat_tensor *tensor, int64_t group, double limit
         real whole = tensor->codes.type.is_signed                                                  \
                          ? (real)(int64_t)value_of_code(code, tensor->codes.type)                  \
                          : (real)code;                                                             \
+        real level = tensor->levels.data                                                           \
+                         ? (real)read_float(&tensor->levels, (int64_t)code, REAL_MAX)              \
+                         : level_as_##real(tensor, whole);                                         \
         real own[QP_ROLE_END] = {(real)terms[0], (real)terms[1], (real)terms[2]};                  \
-        return decode_##real(tensor, whole, code, own, limit);                                     \
+        return decode_##real(level, own, limit);                                                   \
     }
 DEFINE_DECODE(float, FLT_MAX)
 DEFINE_DECODE(double, DBL_MAX)
@@ -107,8 +108,8 @@ QP_INLINE void decode_block(const dequantize_arguments *a, int64_t place, const 
     QP_UNROLL
     for (int lane = 0; lane < WORD_BITS; lane++) {
         int code = (int)byte_at(bytes, exchanged_place(lane));
-        float value =
-            decode_float(&a->own, (float)((code ^ sign) - sign), code, terms, largest_float(dtype));
+        float level = level_as_float(&a->own, (float)((code ^ sign) - sign));
+        float value = decode_float(level, terms, largest_float(dtype));
         block[lane * size / 4] |= pattern_of(value, dtype) << 8 * (lane * size % 4);
     }
     store_block(a->out, place, size, block);
@@ -116,7 +117,6 @@ QP_INLINE void decode_block(const dequantize_arguments *a, int64_t place, const 
 
 /* For up to eight planes, with no table and no float64. */
 QP_INLINE void dequantize_blocks_thread(const dequantize_arguments *a, int64_t place) {
-    QP_ASSUME(!a->own.levels.data);
     int64_t first = a->first + place * WORD_BITS;
     uint32_t bytes[LAYER_WORDS];
     load_layer(a->own.codes, first, 0, bytes);

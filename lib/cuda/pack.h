@@ -32,9 +32,11 @@ QP_INLINE uint64_t pack_element(const pack_arguments *a, int64_t i) {
     return (uint64_t)own;
 }
 
+/* The planes start on a word. */
 QP_INLINE void pack_block(const pack_arguments *a, int64_t place, int size) {
     uint32_t block[8 * LAYER_WORDS], planes[LAYER_WORDS], sign = 0;
     uint64_t magnitudes = 0;
+    owned_word own = {place * WORD_BITS, UINT32_MAX};
     load_block(a->values, place, size, block);
     QP_UNROLL
     for (int layer = size - 1; layer >= 0; layer--) {
@@ -48,11 +50,11 @@ QP_INLINE void pack_block(const pack_arguments *a, int64_t place, int size) {
             }
             magnitudes |= (uint64_t)(planes[p] != sign) << (8 * layer + p);
             if (8 * layer + p < a->out.type.bits)
-                store_run(a->out, 8 * layer + p, place * WORD_BITS, WORD_BITS, planes[p]);
+                store_bits(a->out, 8 * layer + p, own, planes[p]);
         }
     }
     for (int p = 8 * size; p < a->out.type.bits; p++)
-        store_run(a->out, p, place * WORD_BITS, WORD_BITS, sign);
+        store_bits(a->out, p, own, sign);
     note_span(a->span, magnitudes, sign);
 }
 
