@@ -21,7 +21,7 @@ qp_status qp_cuda_pack(const void *values, qp_dtype dtype, int64_t count, qp_pla
                         dtype == QP_BOOL,
                         flags.bytes,
                         out};
-    int64_t blocks = out.offset % WORD_BITS ? 0 : blocks_in(values, count),
+    int64_t blocks = out.offset % WORD_BITS || a.size == 8 ? 0 : blocks_in(values, count),
             done = blocks * WORD_BITS;
     QP_TRY(a.size == 1 ? LAUNCH(pack_bytes, &a, blocks) : LAUNCH(pack_wide, &a, blocks));
     a.values = (const char *)values + done * a.size;

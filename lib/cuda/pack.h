@@ -1,5 +1,6 @@
 /* Kernels between planes and arrays of integers. A thread takes a block, or one element where
- * blocks do not fit. Bytes have kernels of their own, which need fewer registers. */
+ * blocks do not fit. Bytes have kernels of their own, which need fewer registers, and a block of
+ * 64-bit elements would need too many. */
 #ifndef QP_CUDA_PACK_H
 #define QP_CUDA_PACK_H
 
@@ -34,7 +35,7 @@ QP_INLINE uint64_t pack_element(const pack_arguments *a, int64_t i) {
 
 /* The planes start on a word. */
 QP_INLINE void pack_block(const pack_arguments *a, int64_t place, int size) {
-    uint32_t block[8 * LAYER_WORDS], planes[LAYER_WORDS], sign = 0;
+    uint32_t block[4 * LAYER_WORDS], planes[LAYER_WORDS], sign = 0;
     uint64_t magnitudes = 0;
     owned_word own = {place * WORD_BITS, UINT32_MAX};
     load_block(a->values, place, size, block);
@@ -63,7 +64,10 @@ QP_INLINE void pack_bytes_thread(const pack_arguments *a, int64_t place) {
 }
 
 QP_INLINE void pack_wide_thread(const pack_arguments *a, int64_t place) {
-    WITH_CONSTANT_SIZE(a->size, pack_block, a, place)
+    if (a->size == 2)
+        pack_block(a, place, 2);
+    else
+        pack_block(a, place, 4);
 }
 
 typedef struct {
@@ -76,7 +80,6 @@ QP_INLINE void unpack_thread(const unpack_arguments *a, int64_t i) {
     store_element(a->out, i, a->size, (uint64_t)load_value(a->codes, i));
 }
 
-/* A block of 64-bit elements would not fit in registers. */
 QP_INLINE void unpack_block(const unpack_arguments *a, int64_t place, int size) {
     uint32_t block[4 * LAYER_WORDS] = {0}, bytes[LAYER_WORDS];
     QP_UNROLL
