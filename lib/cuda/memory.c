@@ -33,7 +33,7 @@ typedef struct {
 
 static qp_status send_piece(staging_buffer *buffer, qp_filler *fill, void *context, int64_t offset,
                             int64_t nbytes, void *to, qp_error *error) {
-    void *made;
+    void *made = NULL;
     if (!buffer->bytes) {
         QP_TRY(CHECKED(qp_runtime_allocate_pinned(QP_UPLOAD_PIECE, &made)));
         buffer->bytes = made;

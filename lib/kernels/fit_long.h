@@ -85,7 +85,7 @@ QP_INLINE void set_long_ranges(long_group *groups, int count, fit_groups *lanes)
     for (int lane = 0; lane < count; lane++) {
         LANE(range.low, lane) = float_of_key(groups[lane].low);
         LANE(range.high, lane) = float_of_key(groups[lane].high);
-        LANE(range.least_magnitude, lane) = !groups[lane].has_zero;
+        LANE(range.least_magnitude, lane) = groups[lane].has_zero ? 0 : 1;
         LANE(exponents, lane) = (int)groups[lane].exponent;
     }
     vfloat factor = set_range(lanes, &range, exponents);

@@ -40,7 +40,7 @@ QP_INLINE void survey_lanes(const qp_quantize_job *job, fit_groups *groups, int 
 QP_INLINE fit_result fit_short_lanes(const qp_quantize_job *job, int64_t first_group, vfloat factor,
                                      fit_groups *groups) {
     for (int i = 0; i < groups->length; i++)
-        groups->values[i] *= factor;
+        groups->values[i] *= factor; // NOLINT(clang-analyzer-core.*): the caller loads them all
     for (int lane = 0; job->steady && lane < LANES; lane++) {
         qp_steady_column steady = job->steady[(first_group + lane) % job->groups.shape[1]];
         if (steady.weight > 0) {

@@ -71,7 +71,7 @@ FUNCTION(disguise_floats) {
     dl_tensor *tensor =
         PyArg_ParseTuple(arguments, "O", &capsule) ? tensor_in(capsule, &read_only) : NULL;
     qp_dtype dtype = tensor ? dtype_of(tensor) : QP_NO_DTYPE;
-    if (!qp_dtype_is_float(dtype) || tensor->code == DL_FLOAT)
+    if (!tensor || !qp_dtype_is_float(dtype) || tensor->code == DL_FLOAT)
         return none_if(tensor);
     tensor->code = DL_UNSIGNED;
     return PyUnicode_FromString(qp_dtype_name(dtype));

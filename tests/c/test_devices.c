@@ -54,7 +54,9 @@ static void assert_same_tensor(const qp_tensor *tensor, qp_tensor *twin) {
     assert_string_equal(qp_tensor_device(twin), "cuda");
     assert_int_equal(qp_tensor_nbytes(twin), qp_tensor_nbytes(tensor));
     qp_quality expected = qp_tensor_quality(tensor), actual = qp_tensor_quality(twin);
-    assert_memory_equal(&actual, &expected, sizeof actual);
+    assert_string_equal(actual.method, expected.method);
+    assert_true(actual.error == expected.error &&
+                actual.worst_row_error == expected.worst_row_error);
     assert_decodes_alike(qp_unpack, tensor, twin, qp_tensor_code_dtype(tensor));
     assert_decodes_alike(qp_dequantize, tensor, twin, QP_FLOAT64);
     qp_tensor_free(twin);
