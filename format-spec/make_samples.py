@@ -77,6 +77,16 @@ def compressed():
     return tensors, {"compression": "lz4", "files": {"vocab.txt": b"word\n" * 99}}
 
 
+def sharded():
+    tensors = {
+        "weight": qp.quantize(random.standard_normal((8, 70), np.float32), 6),
+        "bias": np.arange(8, dtype=np.float16),
+        "mask": qp.pack(random.random(9) < 0.5),
+    }
+    tensors["tied"] = tensors["weight"]
+    return tensors, {"max_shard_size": "8KB", "metadata": {"a": "b"}, "files": {"c.json": b"{}"}}
+
+
 def plain(tensor):
     """The types that the expected values use: NumPy's own."""
     array = np.asarray(tensor)
@@ -86,7 +96,7 @@ def plain(tensor):
 
 
 if __name__ == "__main__":
-    for make in example, integers, quantized, kept, compressed:
+    for make in example, integers, quantized, kept, compressed, sharded:
         tensors, options = make()
         path = FOLDER / f"v1-{make.__name__}.h5"
         if not path.exists():

@@ -1,10 +1,10 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
-file(GLOB sources CONFIGURE_DEPENDS extension/*.c)
+file(GLOB sources CONFIGURE_DEPENDS extension/*.c extension/files/*.c)
 if(QPLANES_STORE)
   list(FILTER sources EXCLUDE REGEX "/no_files\\.c$")
 else()
-  list(FILTER sources EXCLUDE REGEX "/file\\.c$")
+  list(FILTER sources EXCLUDE REGEX "/extension/files/")
 endif()
 add_library(extension OBJECT ${sources})
 target_include_directories(extension PRIVATE ../include)

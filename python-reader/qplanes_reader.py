@@ -41,10 +41,10 @@ def _open(path: Path) -> h5py.File:
     return file
 
 
-def _entries(file: h5py.File, kind: str) -> list[tuple[str, str, str]]:
-    """The name, HDF5 link and shape of each entry of one kind."""
+def _entries(file: h5py.File, kind: str) -> list[tuple[str, ...]]:
+    """The name, HDF5 link, shape, digest and tie of each entry of one kind."""
     rows = [line.split("\t") for line in file["index"][()].decode().split("\n")[1:-1]]
-    return [("" if r[1] == "%" else unquote(r[1]), r[1], r[4]) for r in rows if r[0] == kind]
+    return [("" if r[1] == "%" else unquote(r[1]), r[1], *r[4:]) for r in rows if r[0] == kind]
 
 
 def _array(dataset: h5py.Dataset) -> Array:
@@ -125,12 +125,29 @@ def read_tensor(group: h5py.Group) -> Array:
     return read_codes(group).astype(name)
 
 
+def _read_tensors(file: h5py.File) -> dict[str, Array]:
+    return {name: read_tensor(file["tensors"][link]) for name, link, *_ in _entries(file, "tensor")}
+
+
+def _read_shard(path: Path, name: str, digest: str) -> dict[str, Array]:
+    if "/" in name:
+        raise ValueError(f"{path}: the shard {name!r} is not beside it")
+    with _open(os.path.join(os.path.dirname(path), name)) as shard:
+        if shard.attrs["index_digest"].decode() != digest:
+            raise ValueError(f"{path}: the shard {name!r} does not match it")
+        return _read_tensors(shard)
+
+
 def load_file(path: Path) -> dict[str, Array]:
     """Every tensor's values, in the order saved."""
     with _open(path) as file:
-        return {
-            name: read_tensor(file["tensors"][link]) for name, link, _ in _entries(file, "tensor")
-        }
+        if not (shards := _entries(file, "shard")):
+            return _read_tensors(file)
+        tensors = _entries(file, "tensor")
+    found: dict[str, Array] = {}
+    for name, _, _, digest, _ in shards:
+        found |= _read_shard(path, name, digest)
+    return {name: found[name if tie == "-" else tensors[int(tie)][0]] for name, *_, tie in tensors}
 
 
 def load_metadata(path: Path) -> dict[str, str]:
@@ -138,10 +155,12 @@ def load_metadata(path: Path) -> dict[str, str]:
         # h5py strips the NULs that a string ends in, and the index knows its length.
         return {
             name: file["metadata"][link][()].ljust(int(shape[1:-1]), b"\0").decode()
-            for name, link, shape in _entries(file, "metadata")
+            for name, link, shape, *_ in _entries(file, "metadata")
         }
 
 
 def load_companion_files(path: Path) -> dict[str, bytes]:
     with _open(path) as file:
-        return {name: file["files"][link][()].tobytes() for name, link, _ in _entries(file, "file")}
+        return {
+            name: file["files"][link][()].tobytes() for name, link, *_ in _entries(file, "file")
+        }

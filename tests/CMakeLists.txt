@@ -5,8 +5,8 @@ add_library(operation_checks OBJECT ${operation_checks})
 target_include_directories(operation_checks PUBLIC ../include)
 add_library(operations INTERFACE)
 target_link_libraries(operations INTERFACE $<TARGET_OBJECTS:operation_checks> operation_checks m)
-target_link_options(operations INTERFACE
-                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=free)
+set(wrapped_allocator LINKER:--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=free)
+target_link_options(operations INTERFACE ${wrapped_allocator})
 
 add_subdirectory(gpu)
 if(NOT QPLANES_TESTS)
@@ -17,11 +17,15 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 # Runs a test program under each cap on the instruction set, with one thread and with three.
+# With no cap, it runs once.
 function(add_c_test name)
   add_executable(test_${name} c/test_${name}.c)
   target_link_libraries(test_${name} PRIVATE PkgConfig::cmocka Threads::Threads m
                         $<TARGET_NAME_IF_EXISTS:${name}>
                         $<IF:$<TARGET_EXISTS:${name}>,qplanes_static,qplanes>)
+  if(NOT ARGN)
+    add_test(NAME ${name} COMMAND test_${name})
+  endif()
   foreach(isa ${ARGN})
     foreach(threads 1 3)
       add_test(NAME ${name}_${isa}_${threads} COMMAND test_${name})
@@ -39,6 +43,15 @@ add_c_test(decode baseline avx2 avx512)
 add_c_test(quantize baseline avx2 avx512)
 if(QPLANES_STORE)
   add_c_test(file baseline)
+  add_c_test(damage)
+  add_c_test(threads)
+
+  add_library(allocations INTERFACE)
+  target_sources(allocations INTERFACE c/operations/allocator.c)
+  target_link_options(allocations INTERFACE ${wrapped_allocator}
+    LINKER:--wrap=realloc,--wrap=strdup,--wrap=strndup,--wrap=asprintf,--wrap=vasprintf
+    LINKER:--wrap=realpath,--wrap=tsearch,--wrap=mmap)
+  add_c_test(allocations)
 
   file(READ ../docs/c.md manual)
   string(REGEX REPLACE ".*```c\n([^`]*)```.*" "\\1" example "${manual}")

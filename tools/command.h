@@ -21,7 +21,9 @@ typedef enum {
     OPTION_CODES = 1 << 6,
     OPTION_FORCE = 1 << 7,
     OPTION_JSON = 1 << 8,
-    OPTION_HELP = 1 << 9
+    OPTION_MAX_BITS = 1 << 9,
+    OPTION_MAX_SHARD_SIZE = 1 << 10,
+    OPTION_HELP = 1 << 11
 } option_flag;
 
 typedef struct {
@@ -33,6 +35,8 @@ typedef struct {
     size_t rule_count;
     qp_compression compression;
     qp_dtype dtype;
+    int max_bits;
+    int64_t max_shard_size;
 } invocation;
 
 typedef struct {
@@ -42,8 +46,8 @@ typedef struct {
     int (*run)(const invocation *arguments);
 } subcommand;
 
-extern const subcommand quantize_command, pack_command, export_command, info_command, show_command,
-    verify_command;
+extern const subcommand quantize_command, pack_command, trim_command, export_command, info_command,
+    show_command, verify_command;
 
 /* options.c. Returns 0, or EXIT_MISUSE after a message. The caller frees `rules`. */
 int parse_arguments(const subcommand *command, int count, char **words, invocation *out);
@@ -64,6 +68,7 @@ int print_json(json_t *document);
 json_t *json_text(const char *text);
 /* Shows progress on a terminal, and from now on turns Ctrl-C into a clean cancellation. */
 qp_progress start_progress(void);
+bool is_uninterrupted(void *context);
 void end_progress(void);
 /* Ends the process by the signal that cancelled it, if one did. */
 void raise_pending_signal(void);
@@ -82,8 +87,12 @@ qp_status summarise_file(const char *path, bool with_metadata, json_t **out, qp_
 void print_totals(const json_t *summary);
 
 /* write_model.c */
-typedef qp_status model_writer(const qp_source *source, const invocation *arguments,
-                               qp_progress progress, qp_writer *writer, qp_error *error);
-int write_model(const invocation *arguments, model_writer *write);
+typedef qp_status model_writer(const void *input, const invocation *arguments, qp_progress progress,
+                               qp_writer *writer, qp_error *error);
+/* Both write the second operand, print a summary and return the exit status. The second opens the
+ * first operand as a qp_source, which is then the input. */
+int write_model(const void *input, bool reads_output, const invocation *arguments,
+                model_writer *write);
+int convert_model(const invocation *arguments, model_writer *write);
 
 #endif

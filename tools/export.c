@@ -5,9 +5,10 @@ static int run(const invocation *arguments) {
     qp_file *file;
     if (qp_file_open(arguments->operands[0], &file, &error) != QP_OK)
         return report_failure(&error);
-    qp_export_options options = QP_OPTIONS(qp_export_options, .dtype = arguments->dtype,
-                                           .keep_existing = !(arguments->given & OPTION_FORCE),
-                                           .progress = start_progress());
+    qp_export_options options =
+        QP_OPTIONS(qp_export_options, .dtype = arguments->dtype,
+                   .keep_existing = !(arguments->given & OPTION_FORCE),
+                   .progress = start_progress(), .max_bits = arguments->max_bits);
     qp_status status = qp_export(file, arguments->operands[1], &options, &error);
     end_progress();
     qp_file_free(file);
@@ -22,6 +23,6 @@ const subcommand export_command = {
                "transformers loads, with the config and tokenizer files.",
     .least_operands = 2,
     .most_operands = 2,
-    .options = OPTION_DTYPE | OPTION_FORCE,
+    .options = OPTION_DTYPE | OPTION_MAX_BITS | OPTION_FORCE,
     .run = run,
 };

@@ -63,6 +63,8 @@ static void print_section(const json_t *summary, const char *section) {
         json_int_t length = (json_int_t)json_string_length(value);
         if (json_is_string(value) && length <= LONGEST_VALUE_SHOWN)
             print_escaped(stdout, json_string_value(value));
+        else if (strcmp(section, "shards") == 0)
+            printf("(%lld tensors)", json_integer_value(value));
         else
             printf("(%s)", format_bytes(length + json_integer_value(value)).text);
         putchar('\n');
@@ -79,6 +81,7 @@ static int run(const invocation *arguments) {
     print_tensors(json_object_get(summary, "tensors"));
     print_section(summary, "metadata");
     print_section(summary, "files");
+    print_section(summary, "shards");
     putchar('\n');
     print_totals(summary);
     json_decref(summary);

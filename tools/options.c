@@ -55,6 +55,17 @@ static bool parse_dtype(char *text, invocation *out) {
     return qp_dtype_is_float(out->dtype) && qp_dtype_size(out->dtype) > 1;
 }
 
+static bool parse_max_bits(char *text, invocation *out) {
+    int64_t bits;
+    bool valid = parse_number(text, QP_MAX_BITS, &bits);
+    out->max_bits = (int)(valid ? bits : 0);
+    return valid;
+}
+
+static bool parse_shard_size(char *text, invocation *out) {
+    return qp_parse_size(text, &out->max_shard_size, NULL) == QP_OK;
+}
+
 static const struct {
     option_flag flag;
     const char *name, *value, *help;
@@ -70,6 +81,10 @@ static const struct {
      parse_compress},
     {OPTION_DTYPE, "dtype", "T", "float16, bfloat16, float32 or float64 for quantized tensors",
      parse_dtype},
+    {OPTION_MAX_BITS, "max-bits", "K", "use only the top K planes of each quantized tensor",
+     parse_max_bits},
+    {OPTION_MAX_SHARD_SIZE, "max-shard-size", "SIZE",
+     "write shards of up to this size, such as 5GB or 512MiB", parse_shard_size},
     {OPTION_CODES, "codes", NULL, "show the integer codes instead of the values", NULL},
     {OPTION_FORCE, "force", NULL, "replace an existing output", NULL},
     {OPTION_JSON, "json", NULL, "print JSON", NULL},
@@ -89,7 +104,7 @@ void print_help(const subcommand *command) {
         if (accepts(command, i)) {
             int used =
                 printf("  --%s %s", options[i].name, options[i].value ? options[i].value : "");
-            printf("%*s%s\n", 20 - used, "", options[i].help);
+            printf("%*s%s\n", 25 - used, "", options[i].help);
         }
 }
 

@@ -1,13 +1,13 @@
 #include "command.h"
 
-static qp_status pack(const qp_source *source, const invocation *arguments, qp_progress progress,
+static qp_status pack(const void *source, const invocation *arguments, qp_progress progress,
                       qp_writer *writer, qp_error *error) {
     (void)arguments;
     return qp_pack_model(source, &progress, writer, error);
 }
 
 static int run(const invocation *arguments) {
-    return write_model(arguments, pack);
+    return convert_model(arguments, pack);
 }
 
 const subcommand pack_command = {
@@ -17,6 +17,6 @@ const subcommand pack_command = {
     .details = "IN is as for quantize. Floats are kept as they are.",
     .least_operands = 2,
     .most_operands = 2,
-    .options = OPTION_COMPRESS | OPTION_FORCE | OPTION_JSON,
+    .options = OPTION_COMPRESS | OPTION_MAX_SHARD_SIZE | OPTION_FORCE | OPTION_JSON,
     .run = run,
 };

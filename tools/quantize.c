@@ -1,7 +1,7 @@
 #include "command.h"
 
-static qp_status quantize(const qp_source *source, const invocation *arguments,
-                          qp_progress progress, qp_writer *writer, qp_error *error) {
+static qp_status quantize(const void *source, const invocation *arguments, qp_progress progress,
+                          qp_writer *writer, qp_error *error) {
     qp_model_options options =
         QP_OPTIONS(qp_model_options, .quantize = &arguments->quantize, .rules = arguments->rules,
                    .rule_count = arguments->rule_count, .progress = progress);
@@ -9,7 +9,7 @@ static qp_status quantize(const qp_source *source, const invocation *arguments,
 }
 
 static int run(const invocation *arguments) {
-    return write_model(arguments, quantize);
+    return convert_model(arguments, quantize);
 }
 
 const subcommand quantize_command = {
@@ -21,6 +21,6 @@ const subcommand quantize_command = {
     .least_operands = 2,
     .most_operands = 2,
     .options = OPTION_BITS | OPTION_GROUP_SIZE | OPTION_SYMMETRIC | OPTION_RULE | OPTION_COMPRESS |
-               OPTION_FORCE | OPTION_JSON,
+               OPTION_MAX_SHARD_SIZE | OPTION_FORCE | OPTION_JSON,
     .run = run,
 };

@@ -16,7 +16,7 @@ typedef struct {
     const qp_entry *entry;
     selection axes[QP_MAX_RANK];
     qp_tensor *tensor;
-    char *array;
+    qp_memory *array;
     qp_dtype dtype;
     bool as_json;
 } slice_view;
@@ -100,7 +100,7 @@ static short_text format_element(const slice_view *view, int64_t position) {
     size_t size = qp_dtype_size(dtype);
     uint64_t bits = 0;
     if (!view->tensor)
-        memcpy(&bits, view->array + position * size, size);
+        memcpy(&bits, (char *)qp_memory_bytes(view->array) + position * size, size);
     else
         (qp_dtype_is_float(dtype) ? qp_dequantize : qp_unpack)(view->tensor, position, 1, dtype,
                                                                &bits, NULL);
@@ -160,6 +160,18 @@ static void print_view(const slice_view *view) {
     puts(view->as_json ? "}" : "");
 }
 
+/* The entries of the first axis that the slice needs, from one that starts a group. The slice
+ * then counts from there. */
+static qp_interval narrow_to_entries(selection *first_axis, int64_t group_size) {
+    if (!first_axis->count)
+        return (qp_interval){0, 0};
+    int64_t first = first_axis->start, last = first + (first_axis->count - 1) * first_axis->step;
+    qp_interval entries = {first < last ? first : last, (first < last ? last : first) + 1};
+    entries.start -= group_size ? entries.start % group_size : 0;
+    first_axis->start -= entries.start;
+    return entries;
+}
+
 static int show(const qp_file *file, const invocation *arguments, slice_view *view) {
     qp_error error;
     if (qp_file_find(file, QP_TENSORS, arguments->operands[1], &view->entry, &error) != QP_OK)
@@ -169,8 +181,14 @@ static int show(const qp_file *file, const invocation *arguments, slice_view *vi
         return report_misuse("the slice is not valid for '%s', which has %d axes; write it as in "
                              "Python, such as 0,:8 or [-2:,::4]",
                              entry->name, entry->ndim);
+    qp_details details = {.size = sizeof details};
+    if (qp_file_details(file, entry, &details, &error) != QP_OK)
+        return report_failure(&error);
+    qp_interval entries = narrow_to_entries(&view->axes[0], details.group_size);
+    qp_load_options options = QP_OPTIONS(qp_load_options, .max_bits = arguments->max_bits,
+                                         .part_axes = entry->ndim > 0, .part = &entries);
     if (entry->bits) {
-        if (qp_file_read_tensor(file, entry, NULL, &view->tensor, &error) != QP_OK)
+        if (qp_file_read_tensor(file, entry, &options, &view->tensor, &error) != QP_OK)
             return report_failure(&error);
         view->dtype = arguments->given & OPTION_CODES ? qp_tensor_code_dtype(view->tensor)
                                                       : qp_tensor_value_dtype(view->tensor);
@@ -180,10 +198,7 @@ static int show(const qp_file *file, const invocation *arguments, slice_view *vi
         if (arguments->given & OPTION_CODES)
             return report_misuse("'%s' is kept as it is, and has no codes", entry->name);
         view->dtype = entry->dtype;
-        size_t nbytes = entry->size * qp_dtype_size(entry->dtype);
-        if (!(view->array = malloc(nbytes + 1)))
-            return report_no_memory();
-        if (qp_file_read(file, entry, NULL, view->array, nbytes, &error) != QP_OK)
+        if (qp_file_read_array(file, entry, &options, &view->array, &error) != QP_OK)
             return report_failure(&error);
     }
     print_view(view);
@@ -198,7 +213,7 @@ static int run(const invocation *arguments) {
     slice_view view = {.as_json = arguments->given & OPTION_JSON};
     int status = show(file, arguments, &view);
     qp_tensor_free(view.tensor);
-    free(view.array);
+    qp_memory_free(view.array);
     qp_file_free(file);
     return status;
 }
@@ -210,6 +225,6 @@ const subcommand show_command = {
     .details = "SLICE is written as in Python, such as 0,:8 or [-2:,::4]. The default is a corner.",
     .least_operands = 2,
     .most_operands = 3,
-    .options = OPTION_CODES | OPTION_JSON,
+    .options = OPTION_CODES | OPTION_MAX_BITS | OPTION_JSON,
     .run = run,
 };

@@ -2,7 +2,6 @@
 #include "command.h"
 
 #include <math.h>
-#include <sys/stat.h>
 
 typedef struct {
     json_int_t tensors, elements, bytes;
@@ -79,17 +78,21 @@ static qp_status add_metadata(const qp_file *file, const qp_entry *entry, json_t
     return status;
 }
 
-static qp_status summarise(const qp_file *file, const char *path, bool with_metadata,
-                           json_t *summary, qp_error *error) {
-    struct stat about = {0};
-    stat(path, &about);
-    qp_status status = add_tensors(file, about.st_size, summary, error);
-    json_t *files = json_object_get(summary, "files");
-    for (size_t i = 0; i < qp_file_count(file, QP_FILES) && status == QP_OK; i++) {
-        const qp_entry *entry = qp_file_entry(file, QP_FILES, i);
-        if (json_object_set_new(files, entry->name, json_integer(entry->size)) != 0)
-            status = no_memory(error);
+static bool list_sizes(const qp_file *file, qp_section section, json_t *sizes) {
+    int failed = 0;
+    for (size_t i = 0; i < qp_file_count(file, section); i++) {
+        const qp_entry *entry = qp_file_entry(file, section, i);
+        failed |= json_object_set_new(sizes, entry->name, json_integer(entry->size));
     }
+    return !failed;
+}
+
+static qp_status summarise(const qp_file *file, bool with_metadata, json_t *summary,
+                           qp_error *error) {
+    if (!list_sizes(file, QP_FILES, json_object_get(summary, "files")) ||
+        !list_sizes(file, QP_SHARDS, json_object_get(summary, "shards")))
+        return no_memory(error);
+    qp_status status = add_tensors(file, qp_file_nbytes(file), summary, error);
     json_t *metadata = json_object_get(summary, "metadata");
     for (size_t i = 0; with_metadata && i < qp_file_count(file, QP_METADATA) && status == QP_OK;
          i++)
@@ -101,10 +104,9 @@ qp_status summarise_file(const char *path, bool with_metadata, json_t **out, qp_
     qp_file *file;
     if (qp_file_open(path, &file, error) != QP_OK)
         return error->status;
-    json_auto_t *summary =
-        json_pack("{s:o, s:{}, s:{}}", "path", json_text(path), "metadata", "files");
-    qp_status status =
-        summary ? summarise(file, path, with_metadata, summary, error) : no_memory(error);
+    json_auto_t *summary = json_pack("{s:o, s:{}, s:{}, s:{}}", "path", json_text(path), "metadata",
+                                     "files", "shards");
+    qp_status status = summary ? summarise(file, with_metadata, summary, error) : no_memory(error);
     qp_file_free(file);
     *out = status == QP_OK ? json_incref(summary) : NULL;
     return status;

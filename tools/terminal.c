@@ -115,6 +115,11 @@ static void note_signal(int number) {
     pending_signal = number;
 }
 
+bool is_uninterrupted(void *context) {
+    (void)context;
+    return !pending_signal;
+}
+
 static bool show_progress(void *context, const char *tensor, double done) {
     (void)context;
     static double shown_at;

@@ -1,6 +1,6 @@
 #include "command.h"
 
-static const char *const section_names[QP_SECTION_END] = {"tensors", "metadata", "files"};
+static const char *const section_names[QP_SECTION_END] = {"tensors", "metadata", "files", "shards"};
 
 /* Reports every damaged entry. Returns false if memory ran out. */
 static bool check_section(const qp_file *file, qp_section section, json_t *problems) {
@@ -24,7 +24,7 @@ static int run(const invocation *arguments) {
     qp_error error;
     qp_file *file = NULL;
     bool complete = true;
-    if (qp_file_open(path, &file, &error) != QP_OK) {
+    if (qp_file_salvage(path, &file, &error) != QP_OK) {
         report_failure(&error);
         complete =
             json_array_append_new(problems, json_pack("{s:n, s:n, s:o}", "section", "name",
@@ -57,7 +57,7 @@ const subcommand verify_command = {
     .name = "verify",
     .operands = "FILE.h5",
     .summary = "Check everything against its checksums.",
-    .details = "Names each damaged tensor, metadata string or companion file.",
+    .details = "Names each damaged tensor, metadata string, companion file or shard.",
     .least_operands = 1,
     .most_operands = 1,
     .options = OPTION_JSON,

@@ -1,4 +1,4 @@
-/* The steps that quantize and pack share. */
+/* The steps that quantize, pack and trim share. */
 #include "command.h"
 
 enum { WORST_SHOWN = 5 };
@@ -30,15 +30,17 @@ static void print_worst(json_t *tensors) {
     }
 }
 
-static qp_status write_file(const qp_source *source, const invocation *arguments,
-                            model_writer *write, qp_error *error) {
-    qp_writer_options options = QP_OPTIONS(qp_writer_options, .compression = arguments->compression,
-                                           .keep_existing = !(arguments->given & OPTION_FORCE));
+static qp_status write_file(const void *input, const invocation *arguments, model_writer *write,
+                            qp_error *error) {
+    qp_writer_options options =
+        QP_OPTIONS(qp_writer_options, .compression = arguments->compression,
+                   .keep_existing = !(arguments->given & OPTION_FORCE),
+                   .max_shard_size = arguments->max_shard_size, .keep_going = is_uninterrupted);
     qp_progress progress = start_progress();
     qp_writer *writer = NULL;
     qp_status status = qp_writer_open(arguments->operands[1], &options, &writer, error);
     if (status == QP_OK)
-        status = write(source, arguments, progress, writer, error);
+        status = write(input, arguments, progress, writer, error);
     if (status == QP_OK)
         status = qp_writer_commit(writer, error);
     qp_writer_free(writer);
@@ -46,17 +48,13 @@ static qp_status write_file(const qp_source *source, const invocation *arguments
     return status;
 }
 
-int write_model(const invocation *arguments, model_writer *write) {
+int write_model(const void *input, bool reads_output, const invocation *arguments,
+                model_writer *write) {
     const char *output = arguments->operands[1];
-    qp_error error;
-    qp_source *source;
-    if (qp_source_open(arguments->operands[0], &source, &error) != QP_OK)
-        return report_failure(&error);
-    bool is_input = qp_source_reads(source, output);
-    qp_status status = is_input ? QP_OK : write_file(source, arguments, write, &error);
-    qp_source_free(source);
-    if (is_input)
+    if (reads_output)
         return report_misuse("%s: the output is part of the input", output);
+    qp_error error;
+    qp_status status = write_file(input, arguments, write, &error);
     json_t *summary;
     bool as_json = arguments->given & OPTION_JSON;
     if (status != QP_OK || summarise_file(output, as_json, &summary, &error) != QP_OK)
@@ -67,4 +65,15 @@ int write_model(const invocation *arguments, model_writer *write) {
     print_worst(json_object_get(summary, "tensors"));
     json_decref(summary);
     return EXIT_SUCCESS;
+}
+
+int convert_model(const invocation *arguments, model_writer *write) {
+    qp_error error;
+    qp_source *source;
+    if (qp_source_open(arguments->operands[0], &source, &error) != QP_OK)
+        return report_failure(&error);
+    int status =
+        write_model(source, qp_source_reads(source, arguments->operands[1]), arguments, write);
+    qp_source_free(source);
+    return status;
 }

@@ -28,6 +28,9 @@ QP_API qp_status qp_source_from_arrays(const qp_named_array *arrays, size_t coun
                                        qp_error *error);
 /* Whether `path` is a file that the source reads, which an output must not replace. */
 QP_API bool qp_source_reads(const qp_source *source, const char *path);
+QP_API size_t qp_source_tensor_count(const qp_source *source);
+/* The bytes of a tensor in the source, or 0 past the end. */
+QP_API int64_t qp_source_tensor_nbytes(const qp_source *source, size_t position);
 QP_API void qp_source_free(qp_source *source);
 
 #define QP_KEEP 0
@@ -46,9 +49,13 @@ typedef struct qp_model_options {
     const qp_rule *rules;
     size_t rule_count;
     qp_progress progress;
+    /* For sharing the work: only these tensors, and whether to leave out metadata and files. */
+    const qp_interval *part;
+    bool tensors_only;
 } qp_model_options;
 
-/* These two add all of a source to a writer. After a failure, the writer cannot be committed. */
+/* These three add all of a source or file to a writer. After a failure, the writer cannot be
+ * committed. */
 
 /* Quantizes the weights, and keeps norms, biases, integers and tiny tensors as they are.
  * Refuses a model that is already quantized. */
@@ -58,11 +65,16 @@ QP_API qp_status qp_quantize_model(const qp_source *source, const qp_model_optio
 QP_API qp_status qp_pack_model(const qp_source *source, const qp_progress *progress,
                                qp_writer *writer, qp_error *error);
 
+/* Copies a file with only the planes that `max_bits` would load. `progress` may be NULL. */
+QP_API qp_status qp_trim_model(const qp_file *file, int max_bits, const qp_progress *progress,
+                               qp_writer *writer, qp_error *error);
+
 typedef struct qp_export_options {
     size_t size;
     qp_dtype dtype;     /* for quantized tensors; the default is each one's source type */
     bool keep_existing; /* fail rather than replace a file */
     qp_progress progress;
+    int max_bits; /* as in qp_load_options */
 } qp_export_options;
 
 /* Writes decoded values: one file if `path` ends in .safetensors, or else a folder with

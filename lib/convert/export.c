@@ -14,9 +14,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Small enough to be written while it is still in the cache. */
-enum { PIECE_BYTES = 4 << 20 };
-
 static const char weights_name[] = "model.safetensors";
 
 typedef struct {
@@ -54,7 +51,7 @@ static void drop_job(export_job *job) {
 }
 
 static qp_status open_output(export_job *job, const char *path, qp_error *error) {
-    if (qp_is_same_file(path, qp_file_path(job->file)))
+    if (qp_file_reads(job->file, path))
         return QP_FAIL(error, QP_ERROR_ARGUMENT, QP_PATH ": the output is the input", path);
     qp_buffer_append(&job->outputs, &(qp_new_file){0}, sizeof(qp_new_file));
     if (job->outputs.failed)
@@ -110,27 +107,26 @@ static qp_status write_out(const export_job *job, int64_t offset, const void *by
     return QP_OK;
 }
 
-static qp_status copy_entry(const export_job *job, const qp_entry *entry, int64_t offset,
-                            qp_error *error) {
+static qp_status copy_companion(const export_job *job, const qp_entry *entry, qp_error *error) {
     QP_SCOPED(qp_drop_memory) void *bytes = NULL;
     int64_t nbytes;
     QP_TRY(read_plain(job->file, entry, &bytes, &nbytes, error));
-    return write_out(job, offset, bytes, nbytes, error);
+    QP_TRY(write_out(job, 0, bytes, nbytes, error));
+    QP_TRY_IN(qp_new_file_sync(last_output(job), error), error, QP_PATH, last_output(job)->target);
+    return QP_OK;
 }
 
-static qp_status decode_entry(const export_job *job, const qp_sink_tensor *target, void *piece,
+typedef struct {
+    const export_job *job;
+    const qp_sink_tensor *target;
+} tensor_export;
+
+static qp_status write_values(void *context, int64_t first, int64_t count, const void *values,
                               qp_error *error) {
-    QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = NULL;
-    QP_TRY(qp_file_read_tensor(job->file, target->entry, NULL, &tensor, error));
-    int64_t size = (int64_t)qp_dtype_size(target->dtype);
-    for (int64_t first = 0, count; first < tensor->shape.size; first += count) {
-        count = qp_min(PIECE_BYTES / size, tensor->shape.size - first);
-        QP_TRY(qp_meter_report(&job->meter, target->entry->name, (double)first, error));
-        QP_TRY((qp_dtype_is_float(target->dtype) ? qp_dequantize : qp_unpack)(
-            tensor, first, count, target->dtype, piece, error));
-        QP_TRY(write_out(job, target->offset + first * size, piece, count * size, error));
-    }
-    return QP_OK;
+    const tensor_export *own = context;
+    int64_t size = (int64_t)qp_dtype_size(own->target->dtype);
+    QP_TRY(qp_meter_report(&own->job->meter, own->target->entry->name, (double)first, error));
+    return write_out(own->job, own->target->offset + first * size, values, count * size, error);
 }
 
 static qp_status read_metadata(const qp_file *file, json_t *metadata, qp_error *error) {
@@ -162,10 +158,9 @@ static qp_status list_tensors(export_job *job, qp_sink_tensor *tensors, qp_error
 static qp_status write_weights(export_job *job, bool for_transformers, qp_error *error) {
     size_t count = qp_file_count(job->file, QP_TENSORS);
     QP_SCOPED(qp_drop_memory) qp_sink_tensor *tensors = qp_allocate(count * sizeof *tensors);
-    QP_SCOPED(qp_drop_memory) void *piece = qp_allocate(PIECE_BYTES);
     /* transformers wants a format in the metadata. */
     json_auto_t *metadata = for_transformers ? json_pack("{s:s}", "format", "pt") : json_object();
-    if (!tensors || !piece || !metadata)
+    if (!tensors || !metadata)
         return QP_FAIL_MEMORY(error);
     QP_TRY(read_metadata(job->file, metadata, error));
     QP_TRY(list_tensors(job, tensors, error));
@@ -175,8 +170,8 @@ static qp_status write_weights(export_job *job, bool for_transformers, qp_error 
     QP_TRY(write_out(job, 0, header.bytes, (int64_t)header.size, error));
     for (size_t i = 0; i < count; i++) {
         const qp_entry *entry = tensors[i].entry;
-        QP_TRY(entry->bits ? decode_entry(job, &tensors[i], piece, error)
-                           : copy_entry(job, entry, tensors[i].offset, error));
+        QP_TRY(qp_file_read_values(job->file, entry, job->options.max_bits, tensors[i].dtype,
+                                   write_values, &(tensor_export){job, &tensors[i]}, error));
         job->meter.done += (double)entry->size;
         QP_TRY(qp_meter_report(&job->meter, entry->name, 0, error));
     }
@@ -198,7 +193,7 @@ static qp_status write_folder(export_job *job, const char *folder, qp_error *err
                            QP_PATH ": its companion file %s would collide with the weights",
                            qp_file_path(job->file), weights_name);
         QP_TRY(open_in_folder(job, folder, entry->name, error));
-        QP_TRY(copy_entry(job, entry, 0, error));
+        QP_TRY(copy_companion(job, entry, error));
     }
     QP_TRY(open_in_folder(job, folder, weights_name, error));
     return write_weights(job, true, error);

@@ -1,4 +1,4 @@
-/* Copies a source into a writer, quantizing or packing on the way. */
+/* Copies a model into a writer, quantizing, packing or trimming on the way. */
 #include "convert/progress.h"
 #include "convert/rules.h"
 #include "ops/ops.h"
@@ -12,6 +12,8 @@ typedef struct {
     qp_meter meter;
     const int *widths; /* NULL when packing */
     qp_quantize_options quantize;
+    qp_interval part;
+    bool tensors_only;
 } conversion;
 
 /* Lets the caller interrupt inside a large tensor. */
@@ -35,17 +37,18 @@ static qp_status convert_tensor(const conversion *job, size_t position, qp_error
         return qp_writer_add_tie(job->writer, tensor->name,
                                  qp_source_at(job->source, tensor->tied_to - 1)->name, error);
     QP_SCOPED(qp_source_feed_close) qp_source_feed input;
-    qp_status status = qp_source_feed_open(&input, tensor, error);
+    qp_status status = qp_source_feed_open(&input, tensor, qp_writer_folder(job->writer), error);
     watched_feed watched = {input.feed, &input.feed, &job->meter, tensor->name};
     watched.feed.read = read_watched;
 
     qp_quantize_options options = job->quantize;
+    options.size = sizeof options;
     options.bits = job->widths ? job->widths[position] : QP_KEEP;
     QP_SCOPED(qp_tensor_drop) qp_tensor *packed = NULL;
-    if (status == QP_OK && options.bits != QP_KEEP)
-        status = qp_quantize_feed(&watched.feed, &options, &packed, error);
-    else if (status == QP_OK && !job->widths && qp_dtype_is_integer(tensor->dtype))
-        status = qp_pack_feed(&watched.feed, 0, QP_SIGN_AUTO, &packed, error);
+    qp_conversion how = {.quantize = options.bits == QP_KEEP ? NULL : &options,
+                         .packs = !job->widths && qp_dtype_is_integer(tensor->dtype)};
+    if (status == QP_OK && (how.quantize || how.packs))
+        status = qp_writer_convert(job->writer, &watched.feed, &how, &packed, error);
     if (status != QP_OK) {
         qp_source_blame(tensor, error);
         return status;
@@ -65,7 +68,7 @@ static qp_status copy_companion(const qp_companion *file, qp_writer *writer, qp_
     return qp_writer_add_bytes(writer, QP_FILES, file->name, contents.bytes, contents.size, error);
 }
 
-static qp_status convert(conversion *job, qp_error *error) {
+static qp_status copy_extras(const conversion *job, qp_error *error) {
     const qp_source *source = job->source;
     const char *key;
     json_t *text;
@@ -75,9 +78,16 @@ static qp_status convert(conversion *job, qp_error *error) {
     }
     for (size_t i = 0; i < source->files.size / sizeof(qp_companion); i++)
         QP_TRY(copy_companion((const qp_companion *)source->files.bytes + i, job->writer, error));
-    for (size_t i = 0; i < qp_source_count(source); i++)
+    return QP_OK;
+}
+
+static qp_status convert(conversion *job, qp_error *error) {
+    const qp_source *source = job->source;
+    if (!job->tensors_only)
+        QP_TRY(copy_extras(job, error));
+    for (int64_t i = job->part.start; i < job->part.stop; i++)
         job->meter.total += (double)qp_source_at(source, i)->shape.size;
-    for (size_t i = 0; i < qp_source_count(source); i++) {
+    for (int64_t i = job->part.start; i < job->part.stop; i++) {
         QP_TRY(convert_tensor(job, i, error));
         job->meter.done += (double)qp_source_at(source, i)->shape.size;
         QP_TRY(qp_meter_report(&job->meter, qp_source_at(source, i)->name, 0, error));
@@ -92,7 +102,17 @@ static qp_status quantize_model(const qp_source *source, const qp_model_options 
     QP_SCOPED(qp_drop_memory) int *widths = qp_allocate(qp_source_count(source) * sizeof(int));
     if (!widths)
         return QP_FAIL_MEMORY(error);
-    conversion job = {source, writer, {.progress = options.progress}, widths, {0}};
+    int64_t count = (int64_t)qp_source_count(source);
+    conversion job = {source,
+                      writer,
+                      {.progress = options.progress},
+                      widths,
+                      {0},
+                      options.part ? *options.part : (qp_interval){0, count},
+                      options.tensors_only};
+    if (job.part.start < 0 || job.part.start > job.part.stop || job.part.stop > count)
+        return QP_FAIL(error, QP_ERROR_INDEX, "the part is out of range for %zu tensors",
+                       qp_source_count(source));
     QP_TRY(qp_read_quantize_options(options.quantize, &job.quantize, error));
     QP_TRY(qp_refuse_if_quantized(source, error));
     qp_status status = qp_choose_widths(source, job.quantize.bits, options.rules,
@@ -116,8 +136,32 @@ qp_status qp_quantize_model(const qp_source *source, const qp_model_options *opt
 
 qp_status qp_pack_model(const qp_source *source, const qp_progress *progress, qp_writer *writer,
                         qp_error *error) {
-    conversion job = {.source = source, .writer = writer};
+    conversion job = {
+        .source = source, .writer = writer, .part.stop = (int64_t)qp_source_count(source)};
     if (progress)
         job.meter.progress = *progress;
     return spoil_on_failure(writer, convert(&job, error));
+}
+
+static qp_status trim(const qp_file *file, int max_bits, qp_meter meter, qp_writer *writer,
+                      qp_error *error) {
+    for (qp_section section = QP_METADATA; section <= QP_FILES; section++)
+        for (size_t i = 0; i < qp_file_count(file, section); i++)
+            QP_TRY(qp_writer_add_copy(writer, file, qp_file_entry(file, section, i), 0, error));
+    for (size_t i = 0; i < qp_file_count(file, QP_TENSORS); i++)
+        meter.total += (double)qp_file_entry(file, QP_TENSORS, i)->size;
+    for (size_t i = 0; i < qp_file_count(file, QP_TENSORS); i++) {
+        const qp_entry *entry = qp_file_entry(file, QP_TENSORS, i);
+        QP_TRY(qp_meter_report(&meter, entry->name, 0, error));
+        QP_TRY(entry->tied_to ? qp_writer_add_tie(writer, entry->name, entry->tied_to->name, error)
+                              : qp_writer_add_copy(writer, file, entry, max_bits, error));
+        meter.done += (double)entry->size;
+    }
+    return QP_OK;
+}
+
+qp_status qp_trim_model(const qp_file *file, int max_bits, const qp_progress *progress,
+                        qp_writer *writer, qp_error *error) {
+    qp_meter meter = {.progress = progress ? *progress : (qp_progress){0}};
+    return spoil_on_failure(writer, trim(file, max_bits, meter, writer, error));
 }

@@ -4,6 +4,7 @@
 #include "core/io.h"
 #include "core/text.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -31,7 +32,10 @@ qp_status qp_check_not_lfs_pointer(const char *start, size_t length, qp_error *e
 qp_status qp_parse_json(const char *text, size_t length, const char *what, json_t **out,
                         qp_error *error) {
     json_error_t problem;
+    errno = 0;
     *out = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &problem);
+    if (!*out && (errno == ENOMEM || json_error_code(&problem) == json_error_out_of_memory))
+        return QP_FAIL_MEMORY(error);
     if (!*out)
         return QP_FAIL(error, QP_ERROR_FORMAT, "%s is not valid JSON at line %d, column %d: %s%s",
                        what, problem.line, problem.column, problem.text,
@@ -192,6 +196,17 @@ bool qp_source_reads(const qp_source *source, const char *path) {
         if (qp_is_same_file(path, ((char **)source->paths.bytes)[i]))
             return true;
     return false;
+}
+
+size_t qp_source_tensor_count(const qp_source *source) {
+    return qp_source_count(source);
+}
+
+int64_t qp_source_tensor_nbytes(const qp_source *source, size_t position) {
+    if (position >= qp_source_count(source))
+        return 0;
+    const qp_source_tensor *tensor = qp_source_at(source, position);
+    return tensor->shape.size * (int64_t)qp_dtype_size(tensor->dtype);
 }
 
 void qp_source_free(qp_source *source) {

@@ -85,9 +85,9 @@ typedef struct qp_source_feed {
     int64_t capacity;
 } qp_source_feed;
 
-/* Close the feed even after a failure. */
+/* Close the feed even after a failure. It may need a temporary file in the folder. */
 qp_status qp_source_feed_open(qp_source_feed *feed, const qp_source_tensor *tensor,
-                              qp_error *error);
+                              const char *folder, qp_error *error);
 void qp_source_feed_close(qp_source_feed *feed);
 
 /* The formats. Their messages leave the path to the caller. */

@@ -1,6 +1,7 @@
 /* Feeds a source's tensor, holding only a window of it in memory. */
 #include "convert/source.h"
 #include "core/backend.h"
+#include "core/io.h"
 
 /* A tensor up to this size is read once, however many passes are made over it. */
 enum { WHOLE_TENSOR_BYTES = 64 << 20 };
@@ -35,8 +36,7 @@ static qp_status load_window(qp_source_feed *feed, int64_t first, int64_t count,
     int64_t size = element_size(tensor), unit = window_unit(tensor),
             total = tensor->shape.size / unit;
     int64_t begin = first / unit, end = qp_divide_up(first + count, unit);
-    /* Each column-major window takes a pass over the file, which is slow through an archive. */
-    int64_t wanted = qp_max(WHOLE_TENSOR_BYTES / size / unit, feed->stream.archive ? total / 8 : 0);
+    int64_t wanted = WHOLE_TENSOR_BYTES / size / unit;
     if (tensor->column_major)
         end = qp_min(qp_max(end, begin + wanted), total);
     if (tensor->shape.size * size <= WHOLE_TENSOR_BYTES) {
@@ -70,16 +70,37 @@ static qp_status read_source(qp_feed *base, int64_t first, int64_t count, const 
     return window->read(window, first - feed->window_first, count, out, error);
 }
 
+/* Each column-major window takes a pass over the whole, and an archive can only be read in order.
+ */
+static qp_status unzip(qp_source_feed *feed, const char *folder, qp_error *error) {
+    QP_SCOPED(qp_stream_close) qp_stream member = feed->stream;
+    feed->stream =
+        (qp_stream){.path = member.path, .size = member.size, .is_open = true, .descriptor = -1};
+    QP_TRY(qp_open_scratch(folder, member.size, &feed->stream.descriptor, error));
+    QP_TRY(qp_feed_reserve(&feed->feed, qp_feed_slab(&feed->feed), error));
+    for (int64_t done = 0, count; done < member.size; done += count) {
+        count = qp_min(member.size - done, QP_SLAB_BYTES);
+        QP_TRY(qp_stream_read(&member, done, feed->feed.scratch, count, error));
+        QP_TRY(qp_write_at(feed->stream.descriptor, done, feed->feed.scratch, count, error));
+    }
+    return QP_OK;
+}
+
 qp_status qp_source_feed_open(qp_source_feed *feed, const qp_source_tensor *tensor,
-                              qp_error *error) {
+                              const char *folder, qp_error *error) {
     *feed = (qp_source_feed){.feed = {.backend = qp_cpu_backend(),
                                       .dtype = tensor->dtype,
                                       .shape = tensor->shape,
                                       .read = read_source},
                              .tensor = tensor,
                              .stream = tensor->stream};
-    if (!tensor->array.dtype)
-        return qp_stream_open(&feed->stream, error);
+    if (!tensor->array.dtype) {
+        QP_TRY(qp_stream_open(&feed->stream, error));
+        bool is_large = tensor->shape.size * element_size(tensor) > WHOLE_TENSOR_BYTES;
+        return is_large && tensor->column_major && tensor->stream.archive
+                   ? unzip(feed, folder, error)
+                   : QP_OK;
+    }
     QP_TRY(qp_array_feed_init(&feed->window, &tensor->array, error));
     feed->feed.is_direct = feed->window.feed.is_direct;
     return QP_OK;
@@ -89,4 +110,5 @@ void qp_source_feed_close(qp_source_feed *feed) {
     qp_array_feed_drop(&feed->window);
     qp_stream_close(&feed->stream);
     free(feed->bytes);
+    free(feed->feed.scratch);
 }

@@ -4,7 +4,7 @@
 #define QP_CORE_FEED_H
 
 #include "core/shape.h"
-#include "core/storage.h"
+#include "core/spill.h"
 
 /* How much a consumer asks for at a time. */
 enum { QP_SLAB_BYTES = 16 << 20 };
@@ -18,7 +18,8 @@ struct qp_feed {
     /* Elements first to first + count - 1, valid until the next read. */
     qp_status (*read)(qp_feed *feed, int64_t first, int64_t count, const void **out,
                       qp_error *error);
-    bool is_direct; /* a read of any length costs nothing */
+    bool is_direct;  /* a read of any length costs nothing */
+    qp_spill *spill; /* optional: for what is made from the elements */
     void *scratch;
     size_t scratch_size;
 };

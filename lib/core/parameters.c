@@ -3,8 +3,13 @@
 
 qp_status qp_floats_allocate(qp_floats *floats, const qp_backend *backend, qp_dtype dtype,
                              int64_t count, qp_error *error) {
+    return qp_floats_allocate_in(NULL, floats, backend, dtype, count, error);
+}
+
+qp_status qp_floats_allocate_in(qp_spill *spill, qp_floats *floats, const qp_backend *backend,
+                                qp_dtype dtype, int64_t count, qp_error *error) {
     qp_storage *storage;
-    QP_TRY(qp_storage_new(backend, count * qp_dtype_size(dtype), &storage, error));
+    QP_TRY(qp_spill_storage(spill, backend, count * qp_dtype_size(dtype), &storage, error));
     *floats = (qp_floats){storage, storage->bytes, dtype};
     return QP_OK;
 }

@@ -2,6 +2,10 @@
 
 #include "core/backend.h"
 
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 qp_status qp_storage_new(const qp_backend *backend, size_t nbytes, qp_storage **out,
                          qp_error *error) {
     qp_block block;
@@ -11,10 +15,34 @@ qp_status qp_storage_new(const qp_backend *backend, size_t nbytes, qp_storage **
         backend->release(block);
         return QP_FAIL_MEMORY(error);
     }
-    *storage =
-        (qp_storage){backend, block, (uint8_t *)block.bytes + QP_STORAGE_MARGIN, nbytes, 1, false};
+    *storage = (qp_storage){backend, block, (uint8_t *)block.bytes + QP_STORAGE_MARGIN, nbytes,
+                            .references = 1};
     *out = storage;
     return QP_OK;
+}
+
+qp_status qp_storage_map(int descriptor, int64_t offset, size_t nbytes, bool spills,
+                         qp_storage **out, qp_error *error) {
+    int64_t before = (offset - QP_STORAGE_MARGIN) % sysconf(_SC_PAGESIZE) + QP_STORAGE_MARGIN;
+    size_t length = before + nbytes + QP_STORAGE_MARGIN;
+    QP_SCOPED(qp_drop_memory) qp_storage *storage = malloc(sizeof *storage);
+    if (!storage)
+        return QP_FAIL_MEMORY(error);
+    uint8_t *bytes =
+        mmap(NULL, length, PROT_READ | PROT_WRITE,
+             spills ? MAP_SHARED : MAP_PRIVATE | MAP_NORESERVE, descriptor, offset - before);
+    if (bytes == MAP_FAILED)
+        return QP_FAIL_SYSTEM(error, errno, "cannot map");
+    *storage = (qp_storage){qp_cpu_backend(), {bytes, NULL}, bytes + before, nbytes, 1, false,
+                            length,           spills};
+    *out = storage;
+    storage = NULL;
+    return QP_OK;
+}
+
+void qp_storage_evict(const qp_storage *storage) {
+    if (storage && storage->is_spilled)
+        madvise(storage->block.bytes, storage->mapped, MADV_DONTNEED);
 }
 
 void qp_storage_retain(qp_storage *storage) {
@@ -24,7 +52,10 @@ void qp_storage_retain(qp_storage *storage) {
 
 void qp_storage_release(qp_storage *storage) {
     if (storage && atomic_fetch_sub(&storage->references, 1) == 1) {
-        storage->backend->release(storage->block);
+        if (storage->mapped)
+            munmap(storage->block.bytes, storage->mapped);
+        else
+            storage->backend->release(storage->block);
         free(storage);
     }
 }

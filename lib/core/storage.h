@@ -24,11 +24,18 @@ typedef struct qp_storage {
     size_t nbytes;
     atomic_long references;
     atomic_bool rewritten; /* since it was made, so the quantizer's record no longer holds */
+    size_t mapped;         /* the length of the block, if it is a mapping of a file */
+    bool is_spilled;       /* to a temporary file, so it began as zeros */
 } qp_storage;
 
 /* The bytes are uninitialised. */
 qp_status qp_storage_new(const qp_backend *backend, size_t nbytes, qp_storage **out,
                          qp_error *error);
+/* Bytes of a file, which holds their margins too. Writes reach the file only if it `spills`. */
+qp_status qp_storage_map(int descriptor, int64_t offset, size_t nbytes, bool spills,
+                         qp_storage **out, qp_error *error);
+/* Lets the pages of a spilled storage leave memory. */
+void qp_storage_evict(const qp_storage *storage);
 /* Both accept NULL. */
 void qp_storage_retain(qp_storage *storage);
 void qp_storage_release(qp_storage *storage);

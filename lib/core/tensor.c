@@ -35,13 +35,19 @@ qp_status qp_tensor_allocate(const qp_backend *backend, const qp_shape *shape, q
 qp_status qp_tensor_allocate_wide(const qp_backend *backend, const qp_shape *shape,
                                   qp_code_type type, qp_dtype source_dtype, qp_tensor **out,
                                   qp_error *error) {
+    return qp_tensor_allocate_in(NULL, backend, shape, type, source_dtype, out, error);
+}
+
+qp_status qp_tensor_allocate_in(qp_spill *spill, const qp_backend *backend, const qp_shape *shape,
+                                qp_code_type type, qp_dtype source_dtype, qp_tensor **out,
+                                qp_error *error) {
     QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = malloc(sizeof *tensor);
     if (!tensor)
         return QP_FAIL_MEMORY(error);
     *tensor = (qp_tensor){.shape = *shape, .source_dtype = source_dtype};
     tensor->params[QP_SCALE] = qp_default_parameter(QP_SCALE);
     int64_t stride = plane_stride(shape->size);
-    QP_TRY(qp_storage_new(backend, stride * type.bits, &tensor->storage, error));
+    QP_TRY(qp_spill_storage(spill, backend, stride * type.bits, &tensor->storage, error));
     tensor->planes = (qp_planes){tensor->storage->bytes, stride, 0, type};
     *out = qp_tensor_take(&tensor);
     return QP_OK;
@@ -78,6 +84,9 @@ void qp_tensor_swap_planes(qp_tensor *a, qp_tensor *b) {
 }
 
 qp_status qp_check_writable(const qp_tensor *tensor, qp_error *error) {
+    if (tensor->read_only && tensor->storage->mapped)
+        return QP_FAIL(error, QP_ERROR_ARGUMENT,
+                       "the tensor is read-only, since it is mapped from a file; copy it");
     if (tensor->read_only)
         return QP_FAIL(error, QP_ERROR_ARGUMENT,
                        "the tensor is read-only, since it is a copy that stands in for a view; "

@@ -5,7 +5,7 @@
 
 #include "core/planes.h"
 #include "core/shape.h"
-#include "core/storage.h"
+#include "core/spill.h"
 
 /* A row-major array of floats in a storage. It is absent when `storage` is NULL. */
 typedef struct qp_floats {
@@ -46,6 +46,10 @@ qp_status qp_tensor_allocate(const qp_backend *backend, const qp_shape *shape, q
 qp_status qp_tensor_allocate_wide(const qp_backend *backend, const qp_shape *shape,
                                   qp_code_type type, qp_dtype source_dtype, qp_tensor **out,
                                   qp_error *error);
+/* The same for a result whose planes may be spilled. */
+qp_status qp_tensor_allocate_in(qp_spill *spill, const qp_backend *backend, const qp_shape *shape,
+                                qp_code_type type, qp_dtype source_dtype, qp_tensor **out,
+                                qp_error *error);
 /* A second handle on the same planes and parameters. */
 qp_status qp_tensor_share(const qp_tensor *tensor, qp_tensor **out, qp_error *error);
 /* Exchanges the planes and shapes of two tensors. */
@@ -64,6 +68,8 @@ qp_tensor *qp_tensor_take(qp_tensor **tensor);
 
 qp_status qp_floats_allocate(qp_floats *floats, const qp_backend *backend, qp_dtype dtype,
                              int64_t count, qp_error *error);
+qp_status qp_floats_allocate_in(qp_spill *spill, qp_floats *floats, const qp_backend *backend,
+                                qp_dtype dtype, int64_t count, qp_error *error);
 qp_parameter qp_default_parameter(qp_role role);
 void qp_parameter_drop(qp_parameter *parameter);
 

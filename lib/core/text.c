@@ -5,6 +5,11 @@
 #include <wchar.h>
 
 bool qp_is_utf8(const char *text, size_t length) {
+    /* Most text is ASCII, which needs no decoder and so no memory. */
+    for (; length && (unsigned char)*text < 0x80; length--)
+        text++;
+    if (!length)
+        return true;
     /* This conversion is built into the C library, and needs no locale. */
     iconv_t decoder = iconv_open("WCHAR_T", "UTF-8");
     if ((intptr_t)decoder == -1)

@@ -42,8 +42,10 @@ qp_status qp_pack_feed(qp_feed *feed, int bits, qp_sign sign, qp_tensor **out, q
         int sign_plane = type.is_signed && !needed.is_signed;
         type.bits = (int)qp_min(qp_max(needed.bits + sign_plane, 1), QP_MAX_BITS);
     }
-    QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = NULL;
-    QP_TRY(qp_tensor_allocate(feed->backend, &feed->shape, type, feed->dtype, &tensor, error));
+    QP_TRY(qp_check_code_type(type, error));
+    QP_TEMPORARY(tensor);
+    QP_TRY(qp_tensor_allocate_in(feed->spill, feed->backend, &feed->shape, type, feed->dtype,
+                                 &tensor, error));
     /* Two's complement has the same low bits with or without a sign, so decide that last. */
     QP_TRY(pack_slabs(feed, tensor->planes, &needed, error));
     if (sign == QP_SIGN_AUTO)

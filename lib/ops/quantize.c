@@ -118,20 +118,21 @@ qp_status qp_give_levels(qp_tensor *tensor, const void *levels, qp_dtype dtype, 
                        tensor->levels.data, error);
 }
 
-static qp_status allocate_parameter(qp_quantize_job *job, qp_tensor *tensor, qp_role role,
-                                    qp_error *error) {
+static qp_status allocate_parameter(const qp_feed *feed, qp_quantize_job *job, qp_tensor *tensor,
+                                    qp_role role, qp_error *error) {
     const qp_backend *backend = qp_backend_of(tensor);
     qp_parameter *parameter = &tensor->params[role];
     qp_shape shape = qp_shape_of_matrix(job->groups.shape[0], job->groups.shape[1]);
     if (!job->grid) {
-        QP_TRY(qp_floats_allocate(&parameter->array, backend,
-                                  job->dtype == QP_FLOAT64 ? QP_FLOAT64 : QP_FLOAT32, shape.size,
-                                  error));
+        QP_TRY(qp_floats_allocate_in(feed->spill, &parameter->array, backend,
+                                     job->dtype == QP_FLOAT64 ? QP_FLOAT64 : QP_FLOAT32, shape.size,
+                                     error));
         *(role == QP_SCALE ? &job->scales : &job->biases) = parameter->array.data;
         return QP_OK;
     }
     qp_code_type type = {QP_MAX_LEVEL_BITS, false};
-    QP_TRY(qp_tensor_allocate(backend, &shape, type, QP_FLOAT32, &parameter->nested, error));
+    QP_TRY(qp_tensor_allocate_in(feed->spill, backend, &shape, type, QP_FLOAT32, &parameter->nested,
+                                 error));
     *(role == QP_SCALE ? &job->scale_codes : &job->bias_codes) = parameter->nested->planes;
     if (role == QP_SCALE)
         return qp_give_levels(parameter->nested, job->grid->levels, QP_FLOAT32, error);
@@ -141,14 +142,15 @@ static qp_status allocate_parameter(qp_quantize_job *job, qp_tensor *tensor, qp_
 
 static qp_status allocate_result(qp_feed *feed, qp_quantize_job *job, qp_tensor **out,
                                  qp_error *error) {
-    QP_TRY(qp_tensor_allocate(feed->backend, &feed->shape, job->type, feed->dtype, out, error));
+    QP_TRY(qp_tensor_allocate_in(feed->spill, feed->backend, &feed->shape, job->type, feed->dtype,
+                                 out, error));
     qp_tensor *tensor = *out;
     job->codes = tensor->planes;
     tensor->groups = job->groups;
     tensor->params[QP_OFFSET].scalar = job->offset;
-    QP_TRY(allocate_parameter(job, tensor, QP_SCALE, error));
+    QP_TRY(allocate_parameter(feed, job, tensor, QP_SCALE, error));
     if (!job->type.is_signed)
-        return allocate_parameter(job, tensor, QP_BIAS, error);
+        return allocate_parameter(feed, job, tensor, QP_BIAS, error);
     /* The codes of one signed bit are -1 and 0. */
     tensor->params[QP_BIAS].scalar = job->type.bits == 1 ? 0.5 : 0;
     return QP_OK;

@@ -41,11 +41,12 @@ static qp_status encode(qp_feed *feed, qp_quantize_job job, const double *table,
                         qp_error *error) {
     const qp_backend *backend = feed->backend;
     QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = NULL;
-    QP_TRY(qp_tensor_allocate(backend, &feed->shape, job.type, feed->dtype, &tensor, error));
+    QP_TRY(qp_tensor_allocate_in(feed->spill, backend, &feed->shape, job.type, feed->dtype, &tensor,
+                                 error));
     if (job.method == QP_BY_SIGN) {
         tensor->groups = job.groups;
-        QP_TRY(qp_floats_allocate(&tensor->params[QP_SCALE].array, backend, feed->dtype,
-                                  qp_group_count(&job.groups), error));
+        QP_TRY(qp_floats_allocate_in(feed->spill, &tensor->params[QP_SCALE].array, backend,
+                                     feed->dtype, qp_group_count(&job.groups), error));
     }
     job.codes = tensor->planes;
     job.scales = tensor->params[QP_SCALE].array.data;

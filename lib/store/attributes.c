@@ -122,6 +122,7 @@ static herr_t note_attribute(hid_t group, const char *name, const H5A_info_t *ab
             found->attributes->present[id] = true;
             return 0;
         }
+    found->attributes->has_extensions |= qp_is_extension(name);
     return !qp_is_extension(name) && qp_refuse_unknown("attribute", name, found->error);
 }
 

@@ -40,6 +40,7 @@ typedef struct qp_attributes {
     bool present[QP_ATTRIBUTE_END];
     qp_attribute_value values[QP_ATTRIBUTE_END];
     qp_shape shape;
+    bool has_extensions;
 } qp_attributes;
 
 const char *qp_attribute_name(qp_attribute attribute);

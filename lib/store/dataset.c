@@ -1,5 +1,15 @@
 #include "store/dataset.h"
 
+enum { LEAST_BLOCK = 16 << 10, GREATEST_BLOCK = 1 << 20, LISTS_PER_BLOCK = 8 };
+
+int64_t qp_block_size_for(int64_t line_bytes) {
+    int64_t size = LEAST_BLOCK;
+    while (size < GREATEST_BLOCK &&
+           line_bytes / size * (int64_t)sizeof(uint64_t) * LISTS_PER_BLOCK > size)
+        size *= 2;
+    return size;
+}
+
 qp_chunking qp_chunking_of(const qp_dataset_spec *spec, int axis, int64_t length) {
     const qp_shape *shape = &spec->shape;
     int64_t step_bytes =

@@ -7,8 +7,6 @@
 #include "core/feed.h"
 #include "store/hdf5_access.h"
 
-enum { QP_BLOCK_SIZE = 16384 };
-
 typedef struct qp_dataset_spec {
     qp_dtype dtype;
     qp_shape shape;
@@ -33,6 +31,10 @@ QP_INLINE int64_t qp_block_count(const qp_dataset_spec *spec, int64_t block_size
     return qp_line_count(spec) * qp_divide_up(qp_line_bytes(spec), block_size);
 }
 
+/* Blocks grow with a line, so that a small read does not spend its time on the list of checksums.
+ */
+int64_t qp_block_size_for(int64_t line_bytes);
+
 /* Chunks that are each one run of bytes: 1 along the axes before `axis`, and whole after it. */
 typedef struct qp_chunking {
     int axis;
@@ -49,22 +51,6 @@ typedef struct qp_chunk {
 
 qp_chunking qp_chunking_of(const qp_dataset_spec *spec, int axis, int64_t length);
 qp_chunk qp_chunk_at(const qp_dataset_spec *spec, const qp_chunking *chunking, int64_t number);
-
-/* ---- Writing ---- */
-
-/* The bytes to write: from a feed, or from lines `stride` apart. */
-typedef struct qp_dataset_input {
-    qp_dataset_spec spec;
-    qp_feed *feed;
-    const uint8_t *base;
-    int64_t stride;
-} qp_dataset_input;
-
-/* Stores each block's checksum, unless `checksums` is NULL, and decides whether to compress. */
-qp_status qp_dataset_scan(const qp_dataset_input *input, qp_compression compression,
-                          uint64_t *checksums, bool *compress, qp_error *error);
-qp_status qp_dataset_write(const qp_container *container, hid_t group, const char *name,
-                           const qp_dataset_input *input, bool compress, qp_error *error);
 
 /* ---- Reading ---- */
 
@@ -104,7 +90,37 @@ QP_INLINE qp_dataset_part qp_whole_dataset(const qp_dataset_spec *spec) {
 /* Reads into lines `stride` apart. It reads whole blocks and chunks. `checks` may be NULL. */
 qp_status qp_dataset_read_part(const qp_dataset *dataset, qp_dataset_part part, void *out,
                                int64_t stride, const qp_block_checks *checks, qp_error *error);
+/* Gives all of a dataset, with the part checked, or NULL if it is not worth mapping or cannot be.
+ */
+qp_status qp_dataset_map(const qp_dataset *dataset, qp_dataset_part part,
+                         const qp_block_checks *checks, qp_storage **out, qp_error *error);
 /* All of a dataset that has one line, unchecked. */
 qp_status qp_dataset_read(const qp_dataset *dataset, void *out, qp_error *error);
+
+/* ---- Writing ---- */
+
+/* The bytes to write: from a feed, from another file, or from lines `stride` apart. */
+typedef struct qp_dataset_input {
+    qp_dataset_spec spec;
+    const qp_writer_options *options; /* for compression and keep_going */
+    qp_feed *feed;
+    const qp_dataset *stored;
+    qp_block_checks checks;
+    int64_t first_line; /* of the stored dataset */
+    const uint8_t *base;
+    int64_t stride;
+    const qp_storage *storage; /* optional: what `base` lies in */
+
+    bool compress;
+    uint64_t feed_digest; /* to show that both passes read the same */
+} qp_dataset_input;
+
+qp_status qp_check_cancelled(const qp_writer_options *options, qp_error *error);
+/* Stores each block's checksum, unless `checksums` is NULL, and fills in the input's last fields.
+ */
+qp_status qp_dataset_scan(qp_dataset_input *input, int64_t block_size, uint64_t *checksums,
+                          qp_error *error);
+qp_status qp_dataset_write(const qp_container *container, hid_t group, const char *name,
+                           const qp_dataset_input *input, qp_error *error);
 
 #endif

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 /* Small enough to be checked while it is still in the cache. */
-enum { PIECE_BYTES = 256 << 10, TASK_PIECES = 8, TASK_CHUNKS = 4 };
+enum { PIECE_BYTES = 256 << 10, TASK_PIECES = 8, TASK_CHUNKS = 4, LEAST_MAPPED_BYTES = 64 << 10 };
 
 /* Its part is whole blocks. */
 typedef struct {
@@ -17,6 +17,7 @@ typedef struct {
     uint8_t *out;
     int64_t stride;
     const qp_block_checks *checks;
+    bool is_mapped; /* so `out` holds the bytes already */
     int64_t piece_bytes, pieces_per_line, chunks_per_line;
 } read_job;
 
@@ -50,7 +51,7 @@ static qp_status piece_task(void *context, int64_t begin, int64_t end, qp_error 
         int64_t line = job->part.first_line + piece / job->pieces_per_line;
         int64_t offset = job->part.offset + piece % job->pieces_per_line * job->piece_bytes;
         int64_t nbytes = qp_min(job->piece_bytes, end_of(job->part) - offset);
-        if (dataset->layout == H5D_CONTIGUOUS)
+        if (dataset->layout == H5D_CONTIGUOUS && !job->is_mapped)
             QP_TRY(qp_read_at(dataset->container->descriptor,
                               dataset->address + line * line_bytes + offset,
                               place_of(job, line, offset), nbytes, error));
@@ -158,26 +159,65 @@ static qp_status read_blocks(read_job job, qp_error *error) {
     return qp_parallel_try(pieces, grain, piece_task, &job, error);
 }
 
-qp_status qp_dataset_read_part(const qp_dataset *dataset, qp_dataset_part part, void *out,
-                               int64_t stride, const qp_block_checks *checks, qp_error *error) {
-    if (!part.nbytes)
+static qp_dataset_part whole_blocks(const qp_dataset *dataset, qp_dataset_part part, int64_t size) {
+    int64_t end = qp_min(qp_round_up(end_of(part), size), qp_line_bytes(&dataset->spec));
+    part.offset -= part.offset % size;
+    part.nbytes = end - part.offset;
+    return part;
+}
+
+/* The bytes from `first` to `end` of the job's part. If they cut blocks, they go through a buffer.
+ */
+static qp_status read_stretch(read_job job, int64_t first, int64_t end, qp_error *error) {
+    if (first == end)
         return QP_OK;
-    int64_t block_size = checks ? checks->block_size : 1;
-    read_job job = {dataset, part, out, stride, .checks = checks};
-    job.part.offset -= part.offset % block_size;
-    job.part.nbytes = qp_min(qp_round_up(end_of(part), block_size), qp_line_bytes(&dataset->spec)) -
-                      job.part.offset;
-    if (job.part.nbytes == part.nbytes)
+    uint8_t *out = job.out += first - job.part.offset;
+    job.part.offset = first;
+    job.part.nbytes = end - first;
+    job.part = whole_blocks(job.dataset, job.part, job.checks ? job.checks->block_size : 1);
+    if (job.part.nbytes == end - first)
         return read_blocks(job, error);
     QP_SCOPED(qp_drop_memory) uint8_t *blocks = job.out = qp_allocate(job.part.nbytes);
     if (!blocks)
         return QP_FAIL_MEMORY(error);
+    int64_t lines = job.part.line_count;
     job.part.line_count = 1;
-    for (int64_t i = 0; i < part.line_count; i++, job.part.first_line++) {
+    for (int64_t i = 0; i < lines; i++, job.part.first_line++) {
         QP_TRY(read_blocks(job, error));
-        memcpy((char *)out + i * stride, blocks + (part.offset - job.part.offset), part.nbytes);
+        memcpy(out + i * job.stride, blocks + (first - job.part.offset), end - first);
     }
     return QP_OK;
+}
+
+qp_status qp_dataset_read_part(const qp_dataset *dataset, qp_dataset_part part, void *out,
+                               int64_t stride, const qp_block_checks *checks, qp_error *error) {
+    read_job job = {dataset, part, out, stride, .checks = checks};
+    /* The ends are cut off where that reads no block or chunk twice. */
+    int64_t unit = checks ? checks->block_size : 1, end = end_of(part);
+    if (dataset->chunking.nbytes % unit == 0)
+        unit = qp_max(unit, dataset->chunking.nbytes);
+    int64_t head_end = qp_min(qp_round_up(part.offset, unit), end);
+    int64_t tail = end == qp_line_bytes(&dataset->spec) ? end : qp_max(end - end % unit, head_end);
+    QP_TRY(read_stretch(job, part.offset, head_end, error));
+    QP_TRY(read_stretch(job, head_end, tail, error));
+    return read_stretch(job, tail, end, error);
+}
+
+qp_status qp_dataset_map(const qp_dataset *dataset, qp_dataset_part part,
+                         const qp_block_checks *checks, qp_storage **out, qp_error *error) {
+    const qp_container *file = dataset->container;
+    int64_t address = dataset->address, nbytes = dataset->stored_bytes;
+    if (dataset->layout != H5D_CONTIGUOUS || part.line_count * part.nbytes < LEAST_MAPPED_BYTES ||
+        address % qp_dtype_size(dataset->spec.dtype) || address < QP_STORAGE_MARGIN ||
+        address + nbytes + QP_STORAGE_MARGIN > file->size)
+        return QP_OK;
+    /* Touching a page that has gone from the file would end the process. */
+    QP_TRY(qp_read_at(file->descriptor, file->size - 1, &(char){0}, 1, error));
+    QP_TRY(qp_storage_map(file->descriptor, address, nbytes, false, out, error));
+    read_job job = {dataset, whole_blocks(dataset, part, checks->block_size),
+                    .stride = qp_line_bytes(&dataset->spec), .checks = checks, .is_mapped = true};
+    job.out = (*out)->bytes + job.part.first_line * job.stride + job.part.offset;
+    return read_blocks(job, error);
 }
 
 qp_status qp_dataset_read(const qp_dataset *dataset, void *out, qp_error *error) {

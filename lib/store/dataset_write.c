@@ -10,28 +10,74 @@
 enum {
     CHUNK_BYTES = 128 << 10,
     BATCH_CHUNKS = 64,
-    TASK_BLOCKS = 16,
+    TASK_BYTES = 256 << 10,
+    SAMPLE_BYTES = 16 << 10,
     /* Below this, a chunk index costs about what LZ4 could save. */
     LEAST_COMPRESSED_BYTES = 2048,
     SAMPLES_PER_LINE = 16
 };
 
-static qp_status fetch(const qp_dataset_input *input, int64_t line, int64_t offset, int64_t nbytes,
+qp_status qp_check_cancelled(const qp_writer_options *options, qp_error *error) {
+    if (options && options->keep_going && !options->keep_going(options->context))
+        return QP_FAIL(error, QP_ERROR_CANCELLED, "interrupted");
+    return QP_OK;
+}
+
+/* One walk through an input, in order. */
+typedef struct {
+    const qp_dataset_input *input;
+    void *buffer;
+    qp_hasher *hasher;
+} input_pass;
+
+static void drop_pass(input_pass *pass) {
+    free(pass->buffer);
+    qp_hasher_drop(&pass->hasher);
+}
+
+static qp_status start_pass(input_pass *pass, const qp_dataset_input *input, qp_error *error) {
+    *pass = (input_pass){.input = input};
+    if (input->stored &&
+        !(pass->buffer = qp_allocate(qp_min(qp_line_bytes(&input->spec), QP_SLAB_BYTES))))
+        return QP_FAIL_MEMORY(error);
+    if (input->feed && !input->feed->is_direct && !(pass->hasher = qp_hasher_new()))
+        return QP_FAIL_MEMORY(error);
+    return QP_OK;
+}
+
+static uint64_t pass_digest(const input_pass *pass) {
+    return pass->hasher ? qp_hasher_result(pass->hasher) : 0;
+}
+
+/* Up to QP_SLAB_BYTES, valid until the next fetch. */
+static qp_status fetch(input_pass *pass, int64_t line, int64_t offset, int64_t nbytes,
                        const uint8_t **out, qp_error *error) {
+    const qp_dataset_input *input = pass->input;
+    if (nbytes >= TASK_BYTES)
+        QP_TRY(qp_check_cancelled(input->options, error));
+    if (input->stored) {
+        *out = pass->buffer;
+        return qp_dataset_read_part(input->stored,
+                                    (qp_dataset_part){input->first_line + line, 1, offset, nbytes},
+                                    pass->buffer, 0, &input->checks, error);
+    }
     if (!input->feed) {
+        qp_storage_evict(input->storage);
         *out = input->base + line * input->stride + offset;
         return QP_OK;
     }
     int64_t size = (int64_t)qp_dtype_size(input->spec.dtype);
     const void *elements;
     QP_TRY(input->feed->read(input->feed, offset / size, nbytes / size, &elements, error));
+    if (pass->hasher)
+        qp_hasher_add(pass->hasher, elements, nbytes);
     *out = elements;
     return QP_OK;
 }
 
 typedef struct {
     const uint8_t *bytes;
-    int64_t nbytes, first_block;
+    int64_t nbytes, block_size, first_block;
     uint64_t *checksums;
     int64_t sample_every; /* blocks; 0 for none */
     atomic_int_fast64_t sampled, shrunk_to;
@@ -40,12 +86,13 @@ typedef struct {
 static void scan_task(void *context, int64_t begin, int64_t end) {
     scan_job *job = context;
     for (int64_t block = begin; block < end; block++) {
-        const uint8_t *bytes = job->bytes + block * QP_BLOCK_SIZE;
-        int64_t nbytes = qp_min(QP_BLOCK_SIZE, job->nbytes - block * QP_BLOCK_SIZE);
+        const uint8_t *bytes = job->bytes + block * job->block_size;
+        int64_t nbytes = qp_min(job->block_size, job->nbytes - block * job->block_size);
         if (job->checksums)
             job->checksums[block] = qp_checksum(bytes, nbytes);
         if (job->sample_every && (job->first_block + block) % job->sample_every == 0) {
-            uint8_t chunk[QP_BLOCK_SIZE];
+            uint8_t chunk[SAMPLE_BYTES];
+            nbytes = qp_min(nbytes, SAMPLE_BYTES);
             int64_t length = (int64_t)qp_lz4_encode(bytes, nbytes, chunk, nbytes);
             job->sampled += nbytes;
             job->shrunk_to += length ? length : nbytes;
@@ -53,40 +100,46 @@ static void scan_task(void *context, int64_t begin, int64_t end) {
     }
 }
 
-qp_status qp_dataset_scan(const qp_dataset_input *input, qp_compression compression,
-                          uint64_t *checksums, bool *compress, qp_error *error) {
+qp_status qp_dataset_scan(qp_dataset_input *input, int64_t block_size, uint64_t *checksums,
+                          qp_error *error) {
     const qp_dataset_spec *spec = &input->spec;
+    qp_compression compression = input->options->compression;
     int64_t line_bytes = qp_line_bytes(spec);
     bool possible = line_bytes && spec->shape.ndim && !spec->is_text;
-    scan_job job = {.checksums = checksums};
+    scan_job job = {.block_size = block_size, .checksums = checksums};
     /* An odd step, so that the samples do not all fall on one part of a row. */
     if (possible && compression == QP_COMPRESS_AUTO && line_bytes >= LEAST_COMPRESSED_BYTES)
-        job.sample_every = line_bytes / QP_BLOCK_SIZE / SAMPLES_PER_LINE | 1;
+        job.sample_every = line_bytes / block_size / SAMPLES_PER_LINE | 1;
+    QP_SCOPED(drop_pass) input_pass pass;
+    QP_TRY(start_pass(&pass, input, error));
     for (int64_t line = 0; line < qp_line_count(spec); line++)
         for (int64_t offset = 0; offset < line_bytes; offset += job.nbytes) {
             job.nbytes = qp_min(line_bytes - offset, QP_SLAB_BYTES);
-            job.first_block = offset / QP_BLOCK_SIZE;
-            QP_TRY(fetch(input, line, offset, job.nbytes, &job.bytes, error));
-            int64_t blocks = qp_divide_up(job.nbytes, QP_BLOCK_SIZE);
-            qp_parallel_for(blocks, TASK_BLOCKS, scan_task, &job);
+            job.first_block = offset / block_size;
+            QP_TRY(fetch(&pass, line, offset, job.nbytes, &job.bytes, error));
+            int64_t blocks = qp_divide_up(job.nbytes, block_size);
+            qp_parallel_for(blocks, qp_divide_up(TASK_BYTES, block_size), scan_task, &job);
             if (job.checksums)
                 job.checksums += blocks;
         }
     bool pays = job.sampled && job.shrunk_to <= job.sampled - job.sampled / 8;
-    *compress = possible && (compression == QP_COMPRESS_LZ4 || pays);
+    input->compress = possible && (compression == QP_COMPRESS_LZ4 || pays);
+    input->feed_digest = pass_digest(&pass);
     return QP_OK;
 }
 
 /* Chunks of about equal size, so that the last needs little padding. None spans two planes. */
 static qp_chunking choose_chunks(const qp_dataset_spec *spec) {
     int axis = spec->is_planes;
-    while (qp_chunking_of(spec, axis, 1).step_bytes > CHUNK_BYTES)
+    int64_t block_size = qp_block_size_for(qp_line_bytes(spec)),
+            most = qp_max(CHUNK_BYTES, block_size);
+    while (qp_chunking_of(spec, axis, 1).step_bytes > most)
         axis++;
     int64_t length = spec->shape.dims[axis];
-    int64_t longest = CHUNK_BYTES / qp_chunking_of(spec, axis, 1).step_bytes;
+    int64_t longest = most / qp_chunking_of(spec, axis, 1).step_bytes;
     int64_t even = qp_divide_up(length, qp_divide_up(length, longest));
-    return qp_chunking_of(
-        spec, axis, spec->is_planes ? qp_min(qp_round_up(even, QP_BLOCK_SIZE), length) : even);
+    return qp_chunking_of(spec, axis,
+                          spec->is_planes ? qp_min(qp_round_up(even, block_size), length) : even);
 }
 
 static qp_status create(hid_t group, const char *name, const qp_dataset_spec *spec,
@@ -120,14 +173,14 @@ static qp_status create(hid_t group, const char *name, const qp_dataset_spec *sp
     return *address < 0 && spec->shape.size ? QP_FAIL_WRITING(error) : QP_OK;
 }
 
-static qp_status write_plain(int descriptor, int64_t address, const qp_dataset_input *input,
-                             qp_error *error) {
+static qp_status write_plain(int descriptor, int64_t address, input_pass *pass, qp_error *error) {
+    const qp_dataset_input *input = pass->input;
     int64_t line_bytes = qp_line_bytes(&input->spec);
     for (int64_t line = 0; line < qp_line_count(&input->spec); line++)
         for (int64_t offset = 0, nbytes; offset < line_bytes; offset += nbytes) {
             nbytes = qp_min(line_bytes - offset, QP_SLAB_BYTES);
             const uint8_t *bytes;
-            QP_TRY(fetch(input, line, offset, nbytes, &bytes, error));
+            QP_TRY(fetch(pass, line, offset, nbytes, &bytes, error));
             QP_TRY(qp_write_at(descriptor, address + line * line_bytes + offset, bytes, nbytes,
                                error));
         }
@@ -176,20 +229,21 @@ static qp_status write_batch(hid_t dataset, const batch *job, int64_t count, qp_
     return QP_OK;
 }
 
-static qp_status write_chunks(hid_t dataset, const qp_dataset_input *input,
-                              const qp_chunking *chunking, qp_error *error) {
+static qp_status write_chunks(hid_t dataset, input_pass *pass, const qp_chunking *chunking,
+                              qp_error *error) {
+    const qp_dataset_input *input = pass->input;
     int64_t per_line = chunking->count / qp_line_count(&input->spec);
-    QP_SCOPED(qp_drop_memory)
-    uint8_t *scratch = qp_allocate(2 * chunking->nbytes * qp_min(per_line, BATCH_CHUNKS));
+    int64_t at_once = qp_min(qp_min(per_line, BATCH_CHUNKS), QP_SLAB_BYTES / chunking->nbytes);
+    QP_SCOPED(qp_drop_memory) uint8_t *scratch = qp_allocate(2 * chunking->nbytes * at_once);
     if (!scratch)
         return QP_FAIL_MEMORY(error);
     batch job = {.spec = &input->spec, .chunking = chunking, .scratch = scratch};
     for (int64_t count; job.first < chunking->count; job.first += count) {
-        count = qp_min(per_line - job.first % per_line, BATCH_CHUNKS);
+        count = qp_min(per_line - job.first % per_line, at_once);
         qp_chunk first = qp_chunk_at(job.spec, chunking, job.first);
         qp_chunk last = qp_chunk_at(job.spec, chunking, job.first + count - 1);
         job.first_offset = first.offset;
-        QP_TRY(fetch(input, first.line, first.offset, last.offset + last.nbytes - first.offset,
+        QP_TRY(fetch(pass, first.line, first.offset, last.offset + last.nbytes - first.offset,
                      &job.bytes, error));
         qp_parallel_for(count, 1, compress_task, &job);
         QP_TRY(write_batch(dataset, &job, count, error));
@@ -198,15 +252,19 @@ static qp_status write_chunks(hid_t dataset, const qp_dataset_input *input,
 }
 
 qp_status qp_dataset_write(const qp_container *container, hid_t group, const char *name,
-                           const qp_dataset_input *input, bool compress, qp_error *error) {
+                           const qp_dataset_input *input, qp_error *error) {
+    bool compress = input->compress;
     qp_chunking chunking = compress ? choose_chunks(&input->spec) : (qp_chunking){0};
+    QP_SCOPED(drop_pass) input_pass pass;
+    QP_TRY(start_pass(&pass, input, error));
     QP_HANDLE dataset = 0;
     int64_t address;
     QP_TRY(
         create(group, name, &input->spec, compress ? &chunking : NULL, &dataset, &address, error));
-    if (!compress)
-        return write_plain(container->descriptor, address, input, error);
-    QP_TRY(write_chunks(dataset, input, &chunking, error));
+    QP_TRY(compress ? write_chunks(dataset, &pass, &chunking, error)
+                    : write_plain(container->descriptor, address, &pass, error));
+    if (pass_digest(&pass) != input->feed_digest)
+        return QP_FAIL(error, QP_ERROR_ARGUMENT, "the values changed while they were read");
     QP_ENTER_HDF5();
     herr_t closed = H5Dclose(dataset);
     dataset = 0;

@@ -8,8 +8,8 @@
 #include <search.h>
 #include <stdio.h>
 
-const char *const qp_section_groups[QP_SECTION_END] = {"tensors", "metadata", "files"};
-const char *const qp_section_words[QP_SECTION_END] = {"tensor", "metadata", "file"};
+const char *const qp_section_groups[QP_SHARDS] = {"tensors", "metadata", "files"};
+const char *const qp_section_words[QP_SECTION_END] = {"tensor", "metadata", "file", "shard"};
 
 static const char heading[] = "kind\tname\tcodes\tdtype\tshape\tdigest\ttie\n";
 enum { KIND, NAME, CODES, DTYPE, SHAPE, DIGEST, TIE, FIELD_END };
@@ -45,7 +45,7 @@ size_t qp_index_count(const qp_index *index, qp_section section) {
     return index->records[section].size / sizeof(qp_record *);
 }
 
-const qp_record *qp_index_at(const qp_index *index, qp_section section, size_t position) {
+qp_record *qp_index_at(const qp_index *index, qp_section section, size_t position) {
     if (position >= qp_index_count(index, section))
         return NULL;
     return ((qp_record **)index->records[section].bytes)[position];
@@ -55,7 +55,7 @@ static int compare_names(const void *left, const void *right) {
     return strcmp(((const qp_entry *)left)->name, ((const qp_entry *)right)->name);
 }
 
-const qp_record *qp_index_find(const qp_index *index, qp_section section, const char *name) {
+qp_record *qp_index_find(const qp_index *index, qp_section section, const char *name) {
     qp_record **found = tfind(&(qp_entry){.name = name}, &index->by_name[section], compare_names);
     return found ? *found : NULL;
 }
@@ -64,7 +64,8 @@ static qp_status check_name(const qp_index *index, qp_section section, const cha
                             qp_error *error) {
     if (!qp_is_utf8(name, strlen(name)))
         return QP_FAIL(error, QP_ERROR_ARGUMENT, "the name is not UTF-8");
-    if (section == QP_FILES && !qp_is_contained_path(name))
+    if ((section >= QP_FILES && !qp_is_contained_path(name)) ||
+        (section == QP_SHARDS && strchr(name, '/')))
         return QP_FAIL(error, QP_ERROR_ARGUMENT, "the name is not a path inside a folder");
     if (qp_index_find(index, section, name))
         return QP_FAIL(error, QP_ERROR_ARGUMENT, "the name is used twice");
@@ -82,7 +83,7 @@ qp_status qp_index_add(qp_index *index, qp_section section, const qp_entry *entr
                             : malloc(sizeof *record + shape_bytes + name_bytes + link.size + 1);
     if (!record)
         return QP_FAIL_MEMORY(error);
-    *record = (qp_record){*entry, section, qp_index_count(index, section), 0, NULL};
+    *record = (qp_record){*entry, section, qp_index_count(index, section), .rank = SIZE_MAX};
     char *tail = (char *)(record + 1);
     record->entry.shape = memcpy(tail, entry->shape, shape_bytes);
     record->entry.name = memcpy(tail + shape_bytes, entry->name, name_bytes);
@@ -94,6 +95,27 @@ qp_status qp_index_add(qp_index *index, qp_section section, const qp_entry *entr
     qp_buffer_append(&index->records[section], &record, sizeof(qp_record *));
     *out = record;
     return index->records[section].failed ? QP_FAIL_MEMORY(error) : QP_OK;
+}
+
+static int compare_ranks(const void *left, const void *right) {
+    const qp_record *a = *(qp_record *const *)left, *b = *(qp_record *const *)right;
+    if (a->rank != b->rank)
+        return a->rank < b->rank ? -1 : 1;
+    return (a->position > b->position) - (a->position < b->position);
+}
+
+void qp_index_sort(qp_index *index) {
+    for (qp_section section = 0; section < QP_SECTION_END; section++) {
+        size_t count = qp_index_count(index, section);
+        qp_record **records = (qp_record **)index->records[section].bytes;
+        for (size_t i = 0; i < count; i++)
+            if (records[i]->rank < qp_first_name(&records[i]->entry)->rank)
+                records[i]->rank = qp_first_name(&records[i]->entry)->rank;
+        if (count)
+            qsort((void *)records, count, sizeof(qp_record *), compare_ranks);
+        for (size_t i = 0; i < count; i++)
+            records[i]->position = i;
+    }
 }
 
 void qp_index_drop(qp_index *index) {

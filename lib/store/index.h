@@ -16,7 +16,9 @@ typedef struct qp_record {
     qp_section section;
     size_t position;
     uint64_t digest;
-    const char *link; /* the name as HDF5 has it */
+    const char *link;              /* the name as HDF5 has it */
+    const struct qp_record *shard; /* the one that holds a tensor, once that is known */
+    size_t rank;                   /* its place after qp_index_sort */
 } qp_record;
 
 typedef struct qp_index {
@@ -24,16 +26,27 @@ typedef struct qp_index {
     void *by_name[QP_SECTION_END];
 } qp_index;
 
-/* Each section's HDF5 group, and the word for one of its entries. */
-extern const char *const qp_section_groups[QP_SECTION_END];
+/* The HDF5 groups, which shards lack, and the word for an entry of each section. */
+extern const char *const qp_section_groups[QP_SHARDS];
 extern const char *const qp_section_words[QP_SECTION_END];
 
+QP_INLINE const qp_record *qp_record_of(const qp_entry *entry) {
+    return (const qp_record *)entry;
+}
+
+/* The record under whose name a tensor is stored. */
+QP_INLINE const qp_record *qp_first_name(const qp_entry *entry) {
+    return qp_record_of(entry->tied_to ? entry->tied_to : entry);
+}
+
 size_t qp_index_count(const qp_index *index, qp_section section);
-const qp_record *qp_index_at(const qp_index *index, qp_section section, size_t position);
-const qp_record *qp_index_find(const qp_index *index, qp_section section, const char *name);
+qp_record *qp_index_at(const qp_index *index, qp_section section, size_t position);
+qp_record *qp_index_find(const qp_index *index, qp_section section, const char *name);
 /* Copies the entry, after checking that its name is valid and new. */
 qp_status qp_index_add(qp_index *index, qp_section section, const qp_entry *entry, qp_record **out,
                        qp_error *error);
+/* Orders each section by rank and then position, but keeps a tie after its first name. */
+void qp_index_sort(qp_index *index);
 void qp_index_drop(qp_index *index);
 
 void qp_index_print(const qp_index *index, qp_buffer *text);

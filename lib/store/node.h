@@ -38,43 +38,68 @@ qp_dataset_spec qp_member_spec(const qp_tensor *tensor, qp_member member, qp_dty
 /* Where a member of a packed tensor keeps its floats, or NULL for the planes and for data. */
 qp_floats *qp_member_floats(const qp_tensor *tensor, qp_member member);
 
-/* ---- Writing: a plan knows its digest before anything is written ---- */
-
-typedef struct qp_node_plan {
-    qp_node node;
-    qp_dataset_input inputs[QP_MEMBER_END];
-    bool compress[QP_MEMBER_END];
-    struct qp_node_plan *groups[QP_MEMBER_END];
-    qp_tensor *aligned; /* a copy of a view that has other bits in its first or last byte */
-    uint64_t digest;
-} qp_node_plan;
-
-/* Give either a tensor or a feed. It must outlive the plan. */
-qp_status qp_node_plan_new(const qp_tensor *tensor, qp_feed *feed, qp_compression compression,
-                           qp_node_plan **out, qp_error *error);
-qp_status qp_node_write(const qp_node_plan *plan, const qp_container *container, hid_t parent,
-                        const char *name, qp_error *error);
-void qp_node_plan_drop(qp_node_plan **plan);
-
 /* ---- Reading: opening checks everything but the data ---- */
 
 typedef struct qp_stored_node {
+    hid_t group;
     qp_node node;
     qp_tensor header; /* no storage; no planes for an array */
     qp_dataset datasets[QP_MEMBER_END];
     struct qp_stored_node *groups[QP_MEMBER_END];
     uint64_t digest;
     int64_t stored_bytes;
-    bool compressed;
+    bool compressed, has_extensions;
 } qp_stored_node;
 
 /* Sets `*out` even when it fails. The caller compares the digest with the index. */
 qp_status qp_node_open(const qp_container *container, hid_t parent, const char *name,
                        qp_stored_node **out, qp_error *error);
-qp_status qp_node_read_tensor(const qp_stored_node *stored, const qp_backend *backend,
-                              qp_tensor **out, qp_error *error);
-qp_status qp_node_read_array(const qp_stored_node *stored, const qp_backend *backend, void *out,
-                             qp_error *error);
 void qp_stored_node_drop(qp_stored_node **stored);
+qp_block_checks qp_member_checks(const qp_stored_node *stored, qp_member member);
+/* The low planes that a limit on the bits leaves out. 0 is no limit. */
+qp_status qp_node_planes_over(const qp_stored_node *stored, int max_bits, int *out,
+                              qp_error *error);
+
+typedef struct qp_reading {
+    const qp_backend *backend;
+    bool maps;
+    int skipped_planes;
+} qp_reading;
+
+/* A window has the tensor's whole shape, but holds only these elements and their parameters.
+ * Unless that is all of them, it may only be decoded there, or cut down by qp_tensor_slice. */
+qp_status qp_node_read_window(const qp_stored_node *stored, qp_reading how, int64_t first,
+                              int64_t count, qp_tensor **out, qp_error *error);
+/* Elements of a kept tensor. The second leaves `*out` NULL if they are not mapped. */
+qp_status qp_node_read_elements(const qp_stored_node *stored, const qp_backend *backend,
+                                int64_t first, int64_t count, void *out, qp_error *error);
+qp_status qp_node_map_elements(const qp_stored_node *stored, int64_t first, int64_t count,
+                               qp_storage **out, qp_error *error);
+/* About how many elements, with their parameters, make a piece to work on. */
+int64_t qp_node_piece(const qp_stored_node *stored);
+qp_status qp_node_verify(const qp_stored_node *stored, qp_error *error);
+
+/* ---- Writing: a plan knows its digest before anything is written ---- */
+
+typedef struct qp_node_plan {
+    qp_node node;
+    qp_dataset_input inputs[QP_MEMBER_END];
+    struct qp_node_plan *groups[QP_MEMBER_END];
+    qp_tensor *aligned; /* a copy of a view that has other bits in its first or last byte */
+    hid_t extended;     /* a stored group whose extensions are to be copied */
+    uint64_t digest;
+} qp_node_plan;
+
+/* Each sets `*out` even when it fails, and its arguments must outlive the plan.
+ * Give the first either a tensor or a feed. */
+qp_status qp_node_plan_new(const qp_tensor *tensor, qp_feed *feed, const qp_writer_options *options,
+                           qp_node_plan **out, qp_error *error);
+qp_status qp_node_plan_copy(const qp_stored_node *stored, int skipped_planes,
+                            const qp_writer_options *options, qp_node_plan **out, qp_error *error);
+/* No less than what it adds to a file under that name, compressed or not. */
+int64_t qp_node_plan_bytes(const qp_node_plan *plan, const char *link);
+qp_status qp_node_write(const qp_node_plan *plan, const qp_container *container, hid_t parent,
+                        const char *name, qp_error *error);
+void qp_node_plan_drop(qp_node_plan **plan);
 
 #endif

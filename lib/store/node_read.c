@@ -1,264 +1,190 @@
+/* Reads the data of an open tensor. */
 #include "core/backend.h"
 #include "store/node.h"
 
-#include <math.h>
+/* A piece starts on a block of its planes, in all but the largest tensors. */
+enum { PIECE_UNIT = 1 << 20 };
 
-enum { LEAST_BLOCK_SIZE = 512, GREATEST_BLOCK_SIZE = 1 << 24 };
-
-typedef struct {
-    bool present[QP_MEMBER_END];
-    H5L_type_t links[QP_MEMBER_END];
-    qp_error *error;
-} member_list;
-
-static herr_t note_member(hid_t group, const char *name, const H5L_info_t *link, void *context) {
-    (void)group;
-    member_list *found = context;
-    for (qp_member member = 0; member < QP_MEMBER_END; member++)
-        if (strcmp(name, qp_member_names[member]) == 0) {
-            found->present[member] = true;
-            found->links[member] = link->type;
-            return 0;
-        }
-    return strcmp(name, QP_CHECKSUMS_NAME) != 0 && !qp_is_extension(name) &&
-           qp_refuse_unknown("member", name, found->error);
-}
-
-static qp_status invalid(const char *name, qp_error *error) {
-    return QP_FAIL_DAMAGED(error, "'%s' is missing, out of place or out of range", name);
-}
-
-static qp_status get_integer(const qp_attributes *attributes, qp_attribute id, int64_t least,
-                             int64_t most, int64_t *out, qp_error *error) {
-    *out = attributes->values[id].integer;
-    if (!attributes->present[id] || *out < least || *out > most)
-        return invalid(qp_attribute_name(id), error);
-    return QP_OK;
-}
-
-static qp_status parse_codes(const qp_attributes *attributes, const bool *members,
-                             qp_tensor *header, qp_error *error) {
-    int64_t bits, is_signed, precision, dropped = 0;
-    QP_TRY(get_integer(attributes, QP_ATTRIBUTE_BITS, 1, QP_MAX_BITS, &bits, error));
-    QP_TRY(get_integer(attributes, QP_ATTRIBUTE_SIGNED, 0, 1, &is_signed, error));
-    QP_TRY(get_integer(attributes, QP_ATTRIBUTE_PRECISION, bits - is_signed, bits - is_signed,
-                       &precision, error));
-    if (attributes->present[QP_ATTRIBUTE_DROPPED])
-        QP_TRY(
-            get_integer(attributes, QP_ATTRIBUTE_DROPPED, 0, QP_MAX_BITS - bits, &dropped, error));
-    if (members[QP_MEMBER_LEVELS] && (is_signed || dropped || bits > QP_MAX_LEVEL_BITS))
-        return invalid(qp_member_names[QP_MEMBER_LEVELS], error);
-    header->planes.type = (qp_code_type){(int)bits, is_signed};
-    header->dropped = (int)dropped;
-    header->level_count = members[QP_MEMBER_LEVELS] ? INT64_C(1) << bits : 0;
-    return QP_OK;
-}
-
-static qp_status parse_parameters(const qp_attributes *attributes, const bool *members,
-                                  qp_tensor *header, qp_error *error) {
-    bool grouped = false;
-    for (qp_role role = 0; role < QP_ROLE_END; role++) {
-        int forms =
-            attributes->present[QP_ATTRIBUTE_SCALE + role] + members[QP_MEMBER_SCALE + role];
-        double scalar = header->params[role].scalar =
-            attributes->values[QP_ATTRIBUTE_SCALE + role].real;
-        if (forms == 2 || (forms == 0 && role != QP_OFFSET) || !isfinite(scalar))
-            return invalid(qp_role_names[role], error);
-        grouped |= members[QP_MEMBER_SCALE + role];
-    }
-    if (!grouped)
+qp_status qp_node_planes_over(const qp_stored_node *stored, int max_bits, int *out,
+                              qp_error *error) {
+    if (max_bits < 0)
+        return QP_FAIL(error, QP_ERROR_ARGUMENT, "max_bits cannot be negative");
+    const qp_tensor *header = &stored->header;
+    const char *method = header->quality.method;
+    *out = max_bits ? (int)qp_max(qp_tensor_bits(header) - max_bits, 0) : 0;
+    if (!*out || (!header->level_count && (header->dropped || strcmp(method, "fixed_width") == 0)))
         return QP_OK;
-    int64_t axis, size;
-    QP_TRY(get_integer(attributes, QP_ATTRIBUTE_GROUP_AXIS, 0, header->shape.ndim, &axis, error));
-    QP_TRY(get_integer(attributes, QP_ATTRIBUTE_GROUP_SIZE, 1, INT64_MAX, &size, error));
-    header->groups = qp_grouping_of(&header->shape, (int)axis, size);
-    return QP_OK;
-}
-
-static qp_status parse_header(const qp_attributes *attributes, const bool *members,
-                              qp_tensor *header, qp_error *error) {
-    const qp_attribute_value *values = attributes->values;
-    int64_t block_size;
-    QP_TRY(get_integer(attributes, QP_ATTRIBUTE_BLOCK_SIZE, LEAST_BLOCK_SIZE, GREATEST_BLOCK_SIZE,
-                       &block_size, error));
-    if (!attributes->present[QP_ATTRIBUTE_SHAPE])
-        return invalid(qp_attribute_name(QP_ATTRIBUTE_SHAPE), error);
-    header->shape = attributes->shape;
-    header->source_dtype = qp_dtype_from_name(values[QP_ATTRIBUTE_SOURCE_DTYPE].text);
-    if (!header->source_dtype)
-        return qp_refuse_unknown("type", values[QP_ATTRIBUTE_SOURCE_DTYPE].text, error);
-    for (qp_member member = 0; members[QP_MEMBER_DATA] && member < QP_MEMBER_DATA; member++)
-        if (members[member])
-            return invalid(qp_member_names[member], error);
-    if (members[QP_MEMBER_DATA])
+    *out = 0;
+    if (!qp_tensor_is_scaled(header) || strcmp(method, "exact") == 0)
         return QP_OK;
-    if (!members[QP_MEMBER_PLANES])
-        return invalid(qp_member_names[QP_MEMBER_PLANES], error);
-    header->quality.error = values[QP_ATTRIBUTE_ERROR].real;
-    header->quality.worst_row_error = values[QP_ATTRIBUTE_WORST_ROW_ERROR].real;
-    memcpy(header->quality.method, values[QP_ATTRIBUTE_METHOD].text, sizeof header->quality.method);
-    QP_TRY(parse_codes(attributes, members, header, error));
-    return parse_parameters(attributes, members, header, error);
-}
-
-static int64_t block_size_of(const qp_stored_node *stored) {
-    return stored->node.attributes.values[QP_ATTRIBUTE_BLOCK_SIZE].integer;
-}
-
-static qp_status open_group(const qp_container *container, hid_t group, bool is_nested,
-                            qp_stored_node **out, qp_error *error);
-
-static qp_status open_member(qp_stored_node *stored, const qp_container *container, hid_t group,
-                             qp_member member, H5L_type_t link, bool is_nested, qp_error *error) {
-    qp_dtype dtype = member == QP_MEMBER_PLANES ? QP_UINT8
-                     : member == QP_MEMBER_DATA ? stored->header.source_dtype
-                                                : QP_NO_DTYPE;
-    qp_dataset_spec spec = qp_member_spec(&stored->header, member, dtype);
-    qp_dataset *dataset = &stored->datasets[member];
-    QP_TRY(qp_hdf5_follow(group, qp_member_names[member], link, &dataset->handle, error));
-    bool may_nest = !is_nested && member >= QP_MEMBER_SCALE && member <= QP_MEMBER_OFFSET;
-    if (may_nest && H5Iget_type(dataset->handle) == H5I_GROUP) {
-        QP_TRY(open_group(container, dataset->handle, true, &stored->groups[member], error));
-        const qp_stored_node *nested = stored->groups[member];
-        if (!nested->header.planes.type.bits || !qp_shape_equal(&nested->header.shape, &spec.shape))
-            return QP_FAIL_DAMAGED(error, "it is no packed tensor of the shape %s",
-                                   qp_shape_format(&spec.shape).text);
-        stored->node.members[member].is_group = true;
-        stored->node.members[member].digest = nested->digest;
-        stored->stored_bytes += nested->stored_bytes;
-        stored->compressed |= nested->compressed;
-        return QP_OK;
-    }
-    QP_TRY(qp_dataset_adopt(dataset, container, dataset->handle, &spec, error));
-    if (member == QP_MEMBER_LEVELS && qp_dtype_size(dataset->spec.dtype) < sizeof(float))
-        return QP_FAIL_DAMAGED(error, "it has the wrong type");
-    stored->node.members[member].dtype = dataset->spec.dtype;
-    stored->node.checksum_count += qp_block_count(&dataset->spec, block_size_of(stored));
-    stored->stored_bytes += dataset->stored_bytes;
-    stored->compressed |= dataset->compressed;
-    return QP_OK;
-}
-
-static qp_status read_checksums(qp_stored_node *stored, const qp_container *container, hid_t group,
-                                qp_error *error) {
-    qp_node *node = &stored->node;
-    qp_dataset_spec spec = qp_vector_spec(QP_UINT64, node->checksum_count, false);
-    QP_SCOPED(qp_dataset_close) qp_dataset dataset = {0};
-    QP_TRY(qp_dataset_open(&dataset, container, group, QP_CHECKSUMS_NAME, &spec, error));
-    stored->stored_bytes += dataset.stored_bytes;
-    node->checksums = qp_allocate(qp_line_bytes(&spec));
-    if (!node->checksums)
-        return QP_FAIL_MEMORY(error);
-    return qp_dataset_read(&dataset, node->checksums, error);
-}
-
-static qp_status read_structure(qp_stored_node *stored, const qp_container *container, hid_t group,
-                                bool is_nested, qp_error *error) {
-    QP_ENTER_HDF5();
-    QP_TRY(qp_attributes_read(group, &stored->node.attributes, error));
-    member_list found = {.error = error};
-    herr_t stopped = H5Literate(group, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, note_member, &found);
-    if (stopped)
-        return stopped < 0 ? QP_FAIL_READING(error) : QP_ERROR_FORMAT;
-    QP_TRY(parse_header(&stored->node.attributes, found.present, &stored->header, error));
-    for (qp_member member = 0; member < QP_MEMBER_END; member++)
-        if (found.present[member])
-            QP_TRY_IN(open_member(stored, container, group, member, found.links[member], is_nested,
-                                  error),
-                      error, "%s", qp_member_names[member]);
-    return QP_OK;
-}
-
-static qp_status open_group(const qp_container *container, hid_t group, bool is_nested,
-                            qp_stored_node **out, qp_error *error) {
-    qp_stored_node *stored = *out = calloc(1, sizeof *stored);
-    if (!stored)
-        return QP_FAIL_MEMORY(error);
-    QP_TRY(read_structure(stored, container, group, is_nested, error));
-    QP_TRY(read_checksums(stored, container, group, error));
-    return qp_node_digest(&stored->node, &stored->digest, error);
-}
-
-qp_status qp_node_open(const qp_container *container, hid_t parent, const char *name,
-                       qp_stored_node **out, qp_error *error) {
-    QP_ENTER_HDF5();
-    QP_HANDLE group = 0;
-    QP_TRY(qp_hdf5_open(parent, name, H5I_GROUP, &group, error));
-    return open_group(container, group, false, out, error);
+    return QP_FAIL(error, QP_ERROR_ARGUMENT,
+                   "its %d planes are not as the quantizer made them, so the top %d may mean "
+                   "nothing; load it without max_bits",
+                   qp_tensor_bits(header), max_bits);
 }
 
 typedef struct {
     const qp_dataset *dataset;
     qp_block_checks checks;
-    int64_t line;
+    qp_dataset_part part;
 } line_source;
 
 static qp_status fill_from_line(void *context, int64_t offset, int64_t nbytes, void *out,
                                 qp_error *error) {
     const line_source *source = context;
-    return qp_dataset_read_part(source->dataset, (qp_dataset_part){source->line, 1, offset, nbytes},
-                                out, 0, &source->checks, error);
+    qp_dataset_part piece = {source->part.first_line, 1, source->part.offset + offset, nbytes};
+    return qp_dataset_read_part(source->dataset, piece, out, 0, &source->checks, error);
 }
 
-static qp_status read_member(const qp_stored_node *stored, qp_member member,
+static qp_status read_member(const qp_stored_node *stored, qp_member member, qp_dataset_part part,
                              const qp_backend *backend, void *out, int64_t stride,
                              qp_error *error) {
-    line_source source = {
-        &stored->datasets[member], {stored->node.checksums, block_size_of(stored)}, 0};
-    for (qp_member before = 0; before < member; before++)
-        source.checks.checksums +=
-            qp_block_count(&stored->datasets[before].spec, source.checks.block_size);
-    qp_dataset_part whole = qp_whole_dataset(&source.dataset->spec);
-    qp_status status = QP_OK;
+    line_source source = {&stored->datasets[member], qp_member_checks(stored, member), part};
+    const char *name = qp_member_names[member];
     if (!backend->upload)
-        status = qp_dataset_read_part(source.dataset, whole, out, stride, &source.checks, error);
-    for (; backend->upload && status == QP_OK && source.line < whole.line_count; source.line++)
-        status = backend->upload(fill_from_line, &source, whole.nbytes,
-                                 (char *)out + source.line * stride, error);
-    QP_TRY_IN(status, error, "%s", qp_member_names[member]);
+        QP_TRY_IN(qp_dataset_read_part(source.dataset, part, out, stride, &source.checks, error),
+                  error, "%s", name);
+    for (int64_t i = 0; backend->upload && i < part.line_count; i++, source.part.first_line++)
+        QP_TRY_IN(
+            backend->upload(fill_from_line, &source, part.nbytes, (char *)out + i * stride, error),
+            error, "%s", name);
     return QP_OK;
 }
 
-qp_status qp_node_read_tensor(const qp_stored_node *stored, const qp_backend *backend,
-                              qp_tensor **out, qp_error *error) {
-    const qp_tensor *header = &stored->header;
-    QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = NULL;
-    QP_TRY(qp_tensor_allocate(backend, &header->shape, header->planes.type, header->source_dtype,
-                              &tensor, error));
-    qp_tensor described = *header;
-    qp_tensor_swap_planes(&described, tensor);
-    *tensor = described;
-    QP_TRY(read_member(stored, QP_MEMBER_PLANES, backend, tensor->planes.base,
-                       tensor->planes.stride, error));
-    for (qp_member member = QP_MEMBER_SCALE; member <= QP_MEMBER_LEVELS; member++) {
-        const qp_dataset_spec *spec = &stored->datasets[member].spec;
-        qp_floats *floats = qp_member_floats(tensor, member);
-        if (stored->groups[member]) {
-            QP_TRY_IN(qp_node_read_tensor(stored->groups[member], backend,
-                                          &tensor->params[member - QP_MEMBER_SCALE].nested, error),
-                      error, "%s", qp_member_names[member]);
-        } else if (spec->dtype) {
-            QP_TRY(qp_floats_allocate(floats, backend, spec->dtype, spec->shape.size, error));
-            QP_TRY(read_member(stored, member, backend, floats->data, 0, error));
-        }
+static qp_status map_member(const qp_stored_node *stored, qp_member member, qp_dataset_part part,
+                            qp_storage **out, qp_error *error) {
+    qp_block_checks checks = qp_member_checks(stored, member);
+    QP_TRY_IN(qp_dataset_map(&stored->datasets[member], part, &checks, out, error), error, "%s",
+              qp_member_names[member]);
+    return QP_OK;
+}
+
+static qp_dataset_part elements_of(const qp_dataset *dataset, int64_t first, int64_t count) {
+    int64_t size = (int64_t)qp_dtype_size(dataset->spec.dtype);
+    return (qp_dataset_part){0, 1, first * size, count * size};
+}
+
+/* The tensor has no storage yet. */
+static qp_status read_planes(const qp_stored_node *stored, qp_reading how, int64_t first,
+                             int64_t count, qp_tensor *tensor, qp_error *error) {
+    qp_planes *planes = &tensor->planes;
+    planes->type.bits -= how.skipped_planes;
+    tensor->dropped += how.skipped_planes;
+    if (how.skipped_planes)
+        tensor->quality = (qp_quality){0};
+    qp_shape bits = qp_shape_of_vector(first % 8 + count);
+    qp_dataset_part part = {how.skipped_planes, planes->type.bits, first / 8,
+                            qp_divide_up(bits.size, 8)};
+    if (how.maps)
+        QP_TRY(map_member(stored, QP_MEMBER_PLANES, part, &tensor->storage, error));
+    if (tensor->storage) {
+        planes->stride = qp_line_bytes(&stored->datasets[QP_MEMBER_PLANES].spec);
+        planes->base = tensor->storage->bytes + part.first_line * planes->stride;
+        tensor->read_only = true;
+        return QP_OK;
     }
+    QP_TEMPORARY(held);
+    QP_TRY(
+        qp_tensor_allocate(how.backend, &bits, planes->type, tensor->source_dtype, &held, error));
+    qp_storage_retain(tensor->storage = held->storage);
+    *planes = qp_planes_from(held->planes, -8 * part.offset);
+    return read_member(stored, QP_MEMBER_PLANES, part, how.backend, planes->base, planes->stride,
+                       error);
+}
+
+static qp_status read_floats(const qp_stored_node *stored, qp_member member, qp_reading how,
+                             int64_t first, int64_t count, qp_floats *floats, qp_error *error) {
+    const qp_dataset *dataset = &stored->datasets[member];
+    qp_dataset_part part = elements_of(dataset, first, count);
+    if (how.maps)
+        QP_TRY(map_member(stored, member, part, &floats->storage, error));
+    if (floats->storage) {
+        *floats = (qp_floats){floats->storage, floats->storage->bytes, dataset->spec.dtype};
+        return QP_OK;
+    }
+    QP_TRY(qp_floats_allocate(floats, how.backend, dataset->spec.dtype, count, error));
+    floats->data = floats->storage->bytes - part.offset;
+    return read_member(stored, member, part, how.backend, floats->storage->bytes, 0, error);
+}
+
+qp_status qp_node_read_window(const qp_stored_node *stored, qp_reading how, int64_t first,
+                              int64_t count, qp_tensor **out, qp_error *error) {
+    QP_TEMPORARY(tensor);
+    QP_TRY(qp_tensor_share(&stored->header, &tensor, error));
+    QP_TRY(read_planes(stored, how, first, count, tensor, error));
+    how.skipped_planes = 0;
+    const qp_grouping *groups = &tensor->groups;
+    int64_t first_group = count && groups->size ? qp_group_of(groups, first) : 0;
+    int64_t group_count =
+        count && groups->size ? qp_group_of(groups, first + count - 1) + 1 - first_group : 0;
+    for (qp_role role = 0; role < QP_ROLE_END; role++) {
+        qp_member member = QP_MEMBER_SCALE + role;
+        qp_parameter *parameter = &tensor->params[role];
+        if (stored->groups[member])
+            QP_TRY_IN(qp_node_read_window(stored->groups[member], how, first_group, group_count,
+                                          &parameter->nested, error),
+                      error, "%s", qp_member_names[member]);
+        else if (stored->datasets[member].spec.dtype)
+            QP_TRY(read_floats(stored, member, how, first_group, group_count, &parameter->array,
+                               error));
+    }
+    if (tensor->level_count)
+        QP_TRY(read_floats(stored, QP_MEMBER_LEVELS, how, 0, tensor->level_count, &tensor->levels,
+                           error));
     *out = qp_tensor_take(&tensor);
     return QP_OK;
 }
 
-qp_status qp_node_read_array(const qp_stored_node *stored, const qp_backend *backend, void *out,
-                             qp_error *error) {
-    return read_member(stored, QP_MEMBER_DATA, backend, out, 0, error);
+qp_status qp_node_read_elements(const qp_stored_node *stored, const qp_backend *backend,
+                                int64_t first, int64_t count, void *out, qp_error *error) {
+    qp_dataset_part part = elements_of(&stored->datasets[QP_MEMBER_DATA], first, count);
+    return read_member(stored, QP_MEMBER_DATA, part, backend, out, 0, error);
 }
 
-void qp_stored_node_drop(qp_stored_node **stored) {
-    if (!*stored)
-        return;
+qp_status qp_node_map_elements(const qp_stored_node *stored, int64_t first, int64_t count,
+                               qp_storage **out, qp_error *error) {
+    qp_dataset_part part = elements_of(&stored->datasets[QP_MEMBER_DATA], first, count);
+    QP_TRY(map_member(stored, QP_MEMBER_DATA, part, out, error));
+    if (*out)
+        (*out)->bytes += part.offset;
+    return QP_OK;
+}
+
+static int64_t bytes_in_memory(const qp_stored_node *stored) {
+    int64_t total = 0;
     for (qp_member member = 0; member < QP_MEMBER_END; member++) {
-        qp_stored_node_drop(&(*stored)->groups[member]);
-        qp_dataset_close(&(*stored)->datasets[member]);
+        const qp_dataset_spec *spec = &stored->datasets[member].spec;
+        total += stored->groups[member] ? bytes_in_memory(stored->groups[member])
+                                        : qp_line_count(spec) * qp_line_bytes(spec);
     }
-    free((*stored)->node.checksums);
-    free(*stored);
-    *stored = NULL;
+    return total;
+}
+
+int64_t qp_node_piece(const qp_stored_node *stored) {
+    int64_t pieces = qp_max(qp_divide_up(bytes_in_memory(stored), QP_SLAB_BYTES), 1);
+    return qp_round_up(stored->header.shape.size / pieces + 1, PIECE_UNIT);
+}
+
+static qp_status verify_dataset(const qp_stored_node *stored, qp_member member, qp_error *error) {
+    qp_dataset_part whole = qp_whole_dataset(&stored->datasets[member].spec);
+    int64_t step = qp_min(QP_SLAB_BYTES, whole.nbytes);
+    QP_SCOPED(qp_drop_memory) void *buffer = qp_allocate(step);
+    if (!buffer)
+        return QP_FAIL_MEMORY(error);
+    for (int64_t line = 0; line < whole.line_count; line++)
+        for (int64_t offset = 0; offset < whole.nbytes; offset += step) {
+            qp_dataset_part part = {line, 1, offset, qp_min(step, whole.nbytes - offset)};
+            QP_TRY(read_member(stored, member, part, qp_cpu_backend(), buffer, 0, error));
+        }
+    return QP_OK;
+}
+
+qp_status qp_node_verify(const qp_stored_node *stored, qp_error *error) {
+    for (qp_member member = 0; member < QP_MEMBER_END; member++)
+        if (stored->groups[member])
+            QP_TRY_IN(qp_node_verify(stored->groups[member], error), error, "%s",
+                      qp_member_names[member]);
+        else if (stored->datasets[member].spec.dtype)
+            QP_TRY(verify_dataset(stored, member, error));
+    return QP_OK;
 }

@@ -1,27 +1,19 @@
-#include "core/backend.h"
-#include "store/checksum.h"
-#include "store/index.h"
-#include "store/node.h"
-#include "store/store.h"
+/* Opening a file and its shards, and listing them. */
+#include "store/reader.h"
 
+#include "core/io.h"
+#include "store/checksum.h"
 #include "store/lz4_filter.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <libgen.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-struct qp_file {
-    char *path;
-    qp_container container;
-    hid_t groups[QP_SECTION_END];
-    qp_index index;
-};
-
-#define TRY_ENTRY(call, file, entry, error)                                                        \
-    QP_TRY_IN(call, error, QP_PATH ": %s " QP_NAME, (file)->path,                                  \
-              qp_section_words[record_of(entry)->section], (entry)->name)
-
-static const qp_record *record_of(const qp_entry *entry) {
-    return (const qp_record *)entry;
-}
+/* These stay readable if the set is replaced. Later ones are opened for each read. */
+enum { MOST_OPEN_SHARDS = 128 };
+enum { MOST_TRIES = 100 };
 
 static qp_status read_root(hid_t root, qp_attributes *attributes, qp_error *error) {
     const qp_attribute_value *values = attributes->values;
@@ -52,15 +44,17 @@ static qp_status read_index(qp_file *file, const char *digest, qp_error *error) 
     if (!text)
         return QP_FAIL_MEMORY(error);
     QP_TRY(qp_dataset_read(&dataset, text, error));
-    if (strcmp(digest, qp_digest_format(qp_checksum(text, length)).text) != 0 ||
-        strlen(text) != length)
+    file->digest = qp_checksum(text, length);
+    if (strcmp(digest, qp_digest_format(file->digest).text) != 0 || strlen(text) != length)
         return QP_FAIL_DAMAGED(error, "the index fails its digest");
     return qp_index_parse(text, &file->index, error);
 }
 
-/* Callers allocate by the index, so it must not promise more than the file could hold. */
+/* Callers allocate by the index, so it must not promise more than the file could hold. A shard's
+ * tensors are checked by their own index, which must agree. */
 static qp_status check_sizes(const qp_file *file, qp_error *error) {
-    for (qp_section section = 0; section < QP_SECTION_END; section++)
+    qp_section first = qp_file_count(file, QP_SHARDS) ? QP_METADATA : QP_TENSORS;
+    for (qp_section section = first; section < QP_SHARDS; section++)
         for (size_t i = 0; i < qp_file_count(file, section); i++) {
             const qp_entry *entry = qp_file_entry(file, section, i);
             int64_t bits = entry->bits ? entry->bits : 8 * (int64_t)qp_dtype_size(entry->dtype);
@@ -71,45 +65,167 @@ static qp_status check_sizes(const qp_file *file, qp_error *error) {
     return QP_OK;
 }
 
-static qp_status open_file(qp_file *file, qp_error *error) {
+static qp_status read_structure(qp_file *file, qp_error *error) {
     QP_ENTER_HDF5();
     QP_TRY(qp_container_open(&file->container, file->path, error));
+    file->nbytes = file->container.size;
     qp_attributes attributes = {0};
     QP_TRY(read_root(file->container.file, &attributes, error));
     QP_TRY(read_index(file, attributes.values[QP_ATTRIBUTE_INDEX_DIGEST].text, error));
-    for (qp_section section = 0; section < QP_SECTION_END; section++)
+    for (qp_section section = 0; section < QP_SHARDS; section++)
         QP_TRY(qp_hdf5_open(file->container.file, qp_section_groups[section], H5I_GROUP,
                             &file->groups[section], error));
     return check_sizes(file, error);
 }
 
-static void drop_file(qp_file **file) {
+void qp_file_drop(qp_file **file) {
     qp_file_free(*file);
 }
 
-qp_status qp_file_open(const char *path, qp_file **out, qp_error *error) {
-    QP_SCOPED(drop_file) qp_file *file = calloc(1, sizeof *file);
+static qp_file *take_file(qp_file **file) {
+    qp_file *taken = *file;
+    *file = NULL;
+    return taken;
+}
+
+qp_status qp_file_open_alone(const char *path, qp_file **out, qp_error *error) {
+    QP_SCOPED(qp_file_drop) qp_file *file = calloc(1, sizeof *file);
     if (!file || !(file->path = strdup(path)))
         return QP_FAIL_MEMORY(error);
-    QP_TRY_IN(open_file(file, error), error, QP_PATH, path);
-    *out = file;
-    file = NULL;
+    QP_TRY(read_structure(file, error));
+    *out = take_file(&file);
     return QP_OK;
+}
+
+qp_status qp_shard_open(const qp_file *file, const qp_record *shard, qp_file **out,
+                        qp_error *error) {
+    const char *path = file->shards[shard->position].path;
+    if (access(path, F_OK) != 0 && errno == ENOENT)
+        return QP_FAIL(error, QP_ERROR_FORMAT,
+                       "it is missing; a model's shards must lie beside its index");
+    QP_SCOPED(qp_file_drop) qp_file *opened = NULL;
+    QP_TRY(qp_file_open_alone(path, &opened, error));
+    if (opened->digest != shard->digest || qp_file_count(opened, QP_SHARDS))
+        return QP_FAIL(error, QP_ERROR_FORMAT,
+                       "it does not match the index: it is from another model, or was changed");
+    *out = take_file(&opened);
+    return QP_OK;
+}
+
+static bool is_same_tensor(const qp_record *a, const qp_record *b) {
+    const qp_entry *x = &a->entry, *y = &b->entry;
+    return a->digest == b->digest && x->bits == y->bits && x->is_signed == y->is_signed &&
+           x->dtype == y->dtype && x->ndim == y->ndim &&
+           memcmp(x->shape, y->shape, x->ndim * sizeof *x->shape) == 0;
+}
+
+static qp_status add_shard(qp_file *file, const qp_record *shard, qp_error *error) {
+    QP_SCOPED(qp_file_drop) qp_file *opened = NULL;
+    QP_TRY(qp_shard_open(file, shard, &opened, error));
+    for (size_t i = 0; i < qp_file_count(opened, QP_TENSORS); i++) {
+        const qp_record *own = qp_index_at(&opened->index, QP_TENSORS, i);
+        qp_record *listed = qp_index_find(&file->index, QP_TENSORS, own->entry.name);
+        if (!listed || listed->shard || !is_same_tensor(listed, own))
+            return QP_FAIL_DAMAGED(error, "its tensor " QP_NAME " differs from the index",
+                                   own->entry.name);
+        listed->shard = shard;
+    }
+    file->nbytes += opened->nbytes;
+    if (shard->position < MOST_OPEN_SHARDS)
+        file->shards[shard->position].file = take_file(&opened);
+    return QP_OK;
+}
+
+/* Shards lie beside the path as it was given, as in a cache of links, or beside the file itself. */
+static qp_status find_shard_folder(const qp_file *file, char **out, qp_error *error) {
+    QP_SCOPED(qp_drop_memory) char *given = strdup(file->path), *first = NULL;
+    if (!given || !(*out = realpath(dirname(given), NULL)))
+        return QP_FAIL_SYSTEM(error, errno, "cannot resolve the path");
+    QP_TRY(qp_join_path(*out, qp_file_entry(file, QP_SHARDS, 0)->name, &first, error));
+    if (access(first, F_OK) == 0)
+        return QP_OK;
+    free(*out);
+    if (!(*out = realpath(file->path, NULL)))
+        return QP_FAIL_SYSTEM(error, errno, "cannot resolve the path");
+    *strrchr(*out, '/') = '\0';
+    return QP_OK;
+}
+
+static qp_status open_shards(qp_file *file, bool needs_all, qp_error *error) {
+    size_t count = qp_file_count(file, QP_SHARDS);
+    QP_SCOPED(qp_drop_memory) char *folder = NULL;
+    if (!(file->shards = calloc(count, sizeof *file->shards)))
+        return QP_FAIL_MEMORY(error);
+    QP_TRY(find_shard_folder(file, &folder, error));
+    for (size_t i = 0; i < count; i++) {
+        const qp_record *shard = qp_index_at(&file->index, QP_SHARDS, i);
+        QP_TRY(qp_join_path(folder, shard->entry.name, &file->shards[i].path, error));
+        qp_status status = add_shard(file, shard, error);
+        if (needs_all || status == QP_ERROR_MEMORY)
+            QP_TRY_IN(status, error, "shard " QP_NAME, shard->entry.name);
+    }
+    for (size_t i = 0; needs_all && i < qp_file_count(file, QP_TENSORS); i++) {
+        const qp_record *record = qp_index_at(&file->index, QP_TENSORS, i);
+        if (!qp_first_name(&record->entry)->shard)
+            return QP_FAIL_DAMAGED(error, "no shard holds " QP_NAME, record->entry.name);
+    }
+    return QP_OK;
+}
+
+bool qp_file_is_replaced(const qp_file *file, const char *path) {
+    struct stat then, now;
+    return fstat(file->container.descriptor, &then) != 0 || stat(path, &now) != 0 ||
+           then.st_dev != now.st_dev || then.st_ino != now.st_ino;
+}
+
+/* A save that replaces the set meanwhile removes its shards, and then the new set is opened. */
+static qp_status open_model(const char *path, bool needs_all, qp_file **out, qp_error *error) {
+    for (int tries = 1;; tries++) {
+        QP_SCOPED(qp_file_drop) qp_file *file = NULL;
+        QP_TRY_IN(qp_file_open_alone(path, &file, error), error, QP_PATH, path);
+        bool is_set = qp_file_count(file, QP_SHARDS);
+        qp_status status = is_set ? open_shards(file, needs_all, error) : QP_OK;
+        if (is_set && tries < MOST_TRIES && qp_file_is_replaced(file, path))
+            continue;
+        QP_TRY_IN(status, error, QP_PATH, path);
+        *out = take_file(&file);
+        return QP_OK;
+    }
+}
+
+qp_status qp_file_open(const char *path, qp_file **out, qp_error *error) {
+    return open_model(path, true, out, error);
+}
+
+qp_status qp_file_salvage(const char *path, qp_file **out, qp_error *error) {
+    return open_model(path, false, out, error);
 }
 
 void qp_file_free(qp_file *file) {
     if (!file)
         return;
-    for (qp_section section = 0; section < QP_SECTION_END; section++)
+    for (size_t i = 0; file->shards && i < qp_file_count(file, QP_SHARDS); i++) {
+        qp_file_free(file->shards[i].file);
+        free(file->shards[i].path);
+    }
+    for (qp_section section = 0; section < QP_SHARDS; section++)
         qp_hdf5_close(&file->groups[section]);
     qp_hdf5_close(&file->container.file);
     qp_index_drop(&file->index);
+    free(file->shards);
     free(file->path);
     free(file);
 }
 
-const char *qp_file_path(const qp_file *file) {
-    return file->path;
+bool qp_file_reads(const qp_file *file, const char *path) {
+    bool found = qp_is_same_file(path, file->path);
+    for (size_t i = 0; !found && i < qp_file_count(file, QP_SHARDS); i++)
+        found = qp_is_same_file(path, file->shards[i].path);
+    return found;
+}
+
+int64_t qp_file_nbytes(const qp_file *file) {
+    return file->nbytes;
 }
 
 size_t qp_file_count(const qp_file *file, qp_section section) {
@@ -134,108 +250,41 @@ qp_status qp_file_find(const qp_file *file, qp_section section, const char *name
     return QP_OK;
 }
 
-static qp_status open_node(const qp_file *file, const qp_entry *entry, qp_stored_node **out,
-                           qp_error *error) {
-    const qp_record *record = record_of(entry);
+qp_status qp_blame_entry(qp_status status, const qp_file *file, const qp_entry *entry,
+                         qp_error *error) {
+    const qp_record *shard = qp_first_name(entry)->shard;
+    if (status != QP_OK && shard)
+        qp_error_prefix(error, "shard " QP_NAME, shard->entry.name);
+    QP_TRY_IN(status, error, QP_PATH ": %s " QP_NAME, file->path,
+              qp_section_words[qp_record_of(entry)->section], entry->name);
+    return QP_OK;
+}
+
+qp_status qp_tensor_open(const qp_file *file, const qp_entry *entry, qp_open_tensor *out,
+                         qp_error *error) {
+    const qp_record *record = qp_record_of(entry),
+                    *home = file->shards ? qp_first_name(entry) : record;
     if (record->section != QP_TENSORS)
         return QP_FAIL(error, QP_ERROR_TYPE, "it is not a tensor");
-    QP_TRY(qp_node_open(&file->container, file->groups[QP_TENSORS], record->link, out, error));
-    const qp_tensor *header = &(*out)->header;
-    if ((*out)->digest != record->digest || header->source_dtype != entry->dtype ||
-        qp_tensor_bits(header) != entry->bits || qp_tensor_is_signed(header) != entry->is_signed ||
-        header->shape.ndim != entry->ndim ||
-        memcmp(header->shape.dims, entry->shape, entry->ndim * sizeof(int64_t)) != 0)
+    if (file->shards && !home->shard)
+        return QP_FAIL(error, QP_ERROR_FORMAT, "its shard is missing or damaged");
+    if (file->shards && !file->shards[home->shard->position].file)
+        QP_TRY(qp_shard_open(file, home->shard, &out->shard, error));
+    const qp_file *holder = out->shard     ? out->shard
+                            : file->shards ? file->shards[home->shard->position].file
+                                           : file;
+    QP_TRY(qp_node_open(&holder->container, holder->groups[QP_TENSORS], home->link, &out->stored,
+                        error));
+    const qp_tensor *header = &out->stored->header;
+    qp_record found = {{NULL, qp_tensor_bits(header), qp_tensor_is_signed(header),
+                        header->source_dtype, header->shape.ndim, header->shape.dims, 0, NULL},
+                       .digest = out->stored->digest};
+    if (!is_same_tensor(&found, record))
         return QP_FAIL_DAMAGED(error, "its attributes or checksums differ from the index");
     return QP_OK;
 }
 
-static qp_status backend_for(const qp_load_options *given, const qp_backend **out,
-                             qp_error *error) {
-    qp_load_options options;
-    QP_TRY(qp_read_options(&options, sizeof options, given, error));
-    return qp_find_backend(options.device, out, error);
-}
-
-static qp_status read_tensor(const qp_file *file, const qp_entry *entry,
-                             const qp_load_options *options, qp_tensor **out, qp_error *error) {
-    if (!entry->bits)
-        return QP_FAIL(error, QP_ERROR_TYPE, "it is not packed; use qp_file_read");
-    QP_SCOPED(qp_stored_node_drop) qp_stored_node *stored = NULL;
-    QP_TRY(open_node(file, entry, &stored, error));
-    const qp_backend *backend;
-    QP_TRY(backend_for(options, &backend, error));
-    return qp_node_read_tensor(stored, backend, out, error);
-}
-
-qp_status qp_file_read_tensor(const qp_file *file, const qp_entry *entry,
-                              const qp_load_options *options, qp_tensor **out, qp_error *error) {
-    TRY_ENTRY(read_tensor(file, entry, options, out, error), file, entry, error);
-    return QP_OK;
-}
-
-static qp_status read_bytes(const qp_file *file, const qp_record *record, void *out,
-                            qp_error *error) {
-    int64_t nbytes = record->entry.size;
-    qp_dataset_spec spec = qp_vector_spec(QP_UINT8, nbytes, record->section == QP_METADATA);
-    QP_SCOPED(qp_dataset_close) qp_dataset dataset = {0};
-    QP_TRY(qp_dataset_open(&dataset, &file->container, file->groups[record->section], record->link,
-                           &spec, error));
-    QP_TRY(qp_dataset_read(&dataset, out, error));
-    if (qp_checksum(nbytes ? out : "", nbytes) != record->digest)
-        return QP_FAIL_DAMAGED(error, "it fails its checksum");
-    return QP_OK;
-}
-
-static size_t plain_bytes(const qp_entry *entry) {
-    return entry->size * qp_dtype_size(entry->dtype);
-}
-
-static qp_status read_plain(const qp_file *file, const qp_entry *entry,
-                            const qp_load_options *options, void *out, size_t nbytes,
-                            qp_error *error) {
-    if (entry->bits)
-        return QP_FAIL(error, QP_ERROR_TYPE, "it is packed; use qp_file_read_tensor");
-    if (nbytes != plain_bytes(entry))
-        return QP_FAIL(error, QP_ERROR_ARGUMENT, "it has %zu bytes, and the buffer %zu",
-                       plain_bytes(entry), nbytes);
-    const qp_backend *backend;
-    QP_TRY(backend_for(options, &backend, error));
-    if (record_of(entry)->section != QP_TENSORS)
-        return backend == qp_cpu_backend()
-                   ? read_bytes(file, record_of(entry), out, error)
-                   : QP_FAIL(error, QP_ERROR_ARGUMENT, "it can only be read on the cpu");
-    QP_SCOPED(qp_stored_node_drop) qp_stored_node *stored = NULL;
-    QP_TRY(open_node(file, entry, &stored, error));
-    return qp_node_read_array(stored, backend, out, error);
-}
-
-qp_status qp_file_read(const qp_file *file, const qp_entry *entry, const qp_load_options *options,
-                       void *out, size_t nbytes, qp_error *error) {
-    TRY_ENTRY(read_plain(file, entry, options, out, nbytes, error), file, entry, error);
-    return QP_OK;
-}
-
-qp_status qp_file_verify(const qp_file *file, const qp_entry *entry, qp_error *error) {
-    QP_SCOPED(qp_tensor_drop) qp_tensor *tensor = NULL;
-    if (entry->bits)
-        return qp_file_read_tensor(file, entry, NULL, &tensor, error);
-    QP_SCOPED(qp_drop_memory) void *bytes = qp_allocate(plain_bytes(entry));
-    return bytes ? qp_file_read(file, entry, NULL, bytes, plain_bytes(entry), error)
-                 : QP_FAIL_MEMORY(error);
-}
-
-qp_status qp_file_details(const qp_file *file, const qp_entry *entry, qp_details *out,
-                          qp_error *error) {
-    qp_details details;
-    QP_TRY(qp_read_options(&details, sizeof details, out, error));
-    QP_SCOPED(qp_stored_node_drop) qp_stored_node *stored = NULL;
-    TRY_ENTRY(open_node(file, entry, &stored, error), file, entry, error);
-    const qp_tensor *header = &stored->header;
-    details.value_dtype = entry->bits ? qp_tensor_value_dtype(header) : entry->dtype;
-    details.group_size = header->groups.size;
-    details.stored_bytes = stored->stored_bytes;
-    details.compressed = stored->compressed;
-    details.quality = header->quality;
-    memcpy(out, &details, details.size);
-    return QP_OK;
+void qp_tensor_close(qp_open_tensor *tensor) {
+    qp_stored_node_drop(&tensor->stored);
+    qp_file_free(tensor->shard);
 }

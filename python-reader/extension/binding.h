@@ -16,7 +16,8 @@
     { #name, name, METH_VARARGS, NULL }
 
 extern PyMethodDef tensor_methods[], codec_methods[], compute_methods[], arrange_methods[],
-    device_methods[], dlpack_methods[], file_methods[];
+    device_methods[], dlpack_methods[];
+bool add_file_functions(PyObject *module);
 
 /* Runs a call without the GIL. It takes `&error`, and the result is whether it succeeded. */
 #define SUCCEEDS(call)                                                                             \
@@ -59,13 +60,15 @@ bool borrow_dlpack(PyObject *capsule, held_array *held);
 /* Makes the owner of a borrowed array wait for our work on it. */
 void return_to_owner(PyObject *owner_stream);
 
-/* Memory on a GPU, which Python and DLPack's consumers share. */
+/* Memory that Python and DLPack's consumers share. */
 typedef struct shared_memory {
     qp_memory *memory;
     atomic_long references;
     atomic_bool used_on_other_streams;
 } shared_memory;
 
+/* A capsule that takes the memory over. */
+PyObject *share_memory(qp_memory *memory);
 /* A capsule of uninitialised memory. */
 PyObject *allocate_shared(const char *device, size_t nbytes, void **bytes);
 void release_shared(shared_memory *shared);

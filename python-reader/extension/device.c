@@ -38,18 +38,25 @@ static void free_shared(PyObject *capsule) {
     release_shared(PyCapsule_GetPointer(capsule, memory_capsule));
 }
 
-PyObject *allocate_shared(const char *device, size_t nbytes, void **bytes) {
-    shared_memory *shared = calloc(1, sizeof *shared);
-    if (!shared)
+PyObject *share_memory(qp_memory *memory) {
+    shared_memory *shared = malloc(sizeof *shared);
+    if (!shared) {
+        qp_memory_free(memory);
         return PyErr_NoMemory();
-    shared->references = 1;
-    PyObject *capsule = SUCCEEDS(qp_memory_new(device, nbytes, &shared->memory, &error))
-                            ? PyCapsule_New(shared, memory_capsule, free_shared)
-                            : NULL;
-    if (capsule)
-        *bytes = qp_memory_bytes(shared->memory);
-    else
+    }
+    *shared = (shared_memory){memory, 1, false};
+    PyObject *capsule = PyCapsule_New(shared, memory_capsule, free_shared);
+    if (!capsule)
         release_shared(shared);
+    return capsule;
+}
+
+PyObject *allocate_shared(const char *device, size_t nbytes, void **bytes) {
+    qp_memory *memory;
+    PyObject *capsule =
+        SUCCEEDS(qp_memory_new(device, nbytes, &memory, &error)) ? share_memory(memory) : NULL;
+    if (capsule)
+        *bytes = qp_memory_bytes(memory);
     return capsule;
 }
 

@@ -186,8 +186,7 @@ PyMODINIT_FUNC PyInit__core(void) {
         PyModule_AddFunctions(module, compute_methods) != 0 ||
         PyModule_AddFunctions(module, arrange_methods) != 0 ||
         PyModule_AddFunctions(module, device_methods) != 0 ||
-        PyModule_AddFunctions(module, dlpack_methods) != 0 ||
-        PyModule_AddFunctions(module, file_methods) != 0)
+        PyModule_AddFunctions(module, dlpack_methods) != 0 || !add_file_functions(module))
         Py_CLEAR(module);
     return module;
 }

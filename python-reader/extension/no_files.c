@@ -1,4 +1,4 @@
-/* Takes the place of file.c in a build without HDF5. */
+/* Takes the place of files/ in a build without HDF5. */
 #include "binding.h"
 
 static PyObject *refuse(UNUSED PyObject *module, UNUSED PyObject *arguments) {
@@ -6,5 +6,9 @@ static PyObject *refuse(UNUSED PyObject *module, UNUSED PyObject *arguments) {
                         "qplanes was built without HDF5, so it has no files");
 }
 
-PyMethodDef file_methods[] = {
-    {"open_file", refuse, METH_VARARGS, NULL}, {"open_writer", refuse, METH_VARARGS, NULL}, {0}};
+bool add_file_functions(PyObject *module) {
+    static PyMethodDef methods[] = {{"open_file", refuse, METH_VARARGS, NULL},
+                                    {"open_writer", refuse, METH_VARARGS, NULL},
+                                    {0}};
+    return PyModule_AddFunctions(module, methods) == 0;
+}

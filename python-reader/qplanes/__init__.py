@@ -76,7 +76,7 @@ from ._linear import hamming, hamming_nearest, matmul
 from ._lists import concatenate, flatten, flatten_sparse, stack, unflatten, unflatten_sparse
 from ._order import argsort, sort, topk, unique, unique_consecutive
 from ._planes import Quality
-from ._read import File, load_file, safe_open
+from ._read import File, Slice, load_file, safe_open
 from ._reduce import (
     all,
     any,
@@ -113,7 +113,7 @@ from ._shape import (
     unfold,
 )
 from ._tensor import QTensor
-from ._write import Writer, save_file
+from ._write import Writer, save_file, update_file
 
 abs = absolute
 mod = remainder
@@ -125,6 +125,7 @@ __all__ = [
     "File",
     "QTensor",
     "Quality",
+    "Slice",
     "Writer",
     "abs",
     "absolute",
@@ -239,6 +240,7 @@ __all__ = [
     "unique",
     "unique_consecutive",
     "unpackbits",
+    "update_file",
     "where",
     "zeros",
     "zeros_like",
@@ -256,11 +258,12 @@ def thread_count() -> int:
 
 
 if TYPE_CHECKING:
+    from . import dask as dask
     from . import torch as torch
 else:
 
     def __getattr__(name: str) -> ModuleType:
-        # PyTorch is optional, and slow to import.
-        if name == "torch":
-            return importlib.import_module(".torch", __name__)
+        # These are optional, and slow to import.
+        if name in ("dask", "torch"):
+            return importlib.import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -20,6 +20,7 @@ Array: TypeAlias = NDArray[Any]
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 GroupSize: TypeAlias = int | Literal["row", "tensor"]
+Rules: TypeAlias = Mapping[str, int | Literal["keep"]] | None
 Negatives: TypeAlias = Literal["twos_complement", "sign_magnitude"] | None
 
 # The values of the C library's enums.
@@ -56,6 +57,19 @@ def quantize_options(bits: int, group_size: GroupSize, symmetric: bool) -> tuple
     if isinstance(group_size, str):
         return positive("bits", bits), choice("group_size", str(group_size), _GROUPS), symmetric
     return positive("bits", bits), positive("group_size", operator.index(group_size)), symmetric
+
+
+def rule_widths(rules: Rules) -> _core._Rules:
+    def width_of(width: int | str) -> int:
+        if isinstance(width, str):
+            return choice("a rule that is not a width", width, {"keep": 0})
+        return positive("a rule's width", operator.index(width))
+
+    return tuple((pattern, width_of(width)) for pattern, width in (rules or {}).items())
+
+
+def shard_size(size: int | str | None) -> int:
+    return _core.parse_size(size) if isinstance(size, str) else positive("max_shard_size", size)
 
 
 def shape_tuple(shape: ShapeLike) -> tuple[int, ...]:

@@ -41,6 +41,11 @@ class _Facts(NamedTuple):
     device: str
 
 
+def array_dtype(value_dtype: str) -> np.dtype[Any]:
+    is_narrow_float = "float" in value_dtype and value_dtype != "float64"
+    return np.dtype("float32" if is_narrow_float else value_dtype)
+
+
 def parameter_argument(
     value: ArrayLike | None,
 ) -> _core._Param:
@@ -138,8 +143,7 @@ class Planes:
     @property
     def dtype(self) -> np.dtype[Any]:
         """The type of ``np.asarray(self)``."""
-        name = self._facts.value_dtype
-        return np.dtype("float32" if "float" in name and name != "float64" else name)
+        return array_dtype(self._facts.value_dtype)
 
     @property
     def source_dtype(self) -> np.dtype[Any]:

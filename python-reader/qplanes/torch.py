@@ -1,15 +1,14 @@
 """Saving and loading PyTorch state dicts."""
 
 import contextlib
-import operator
 from collections.abc import Hashable, Mapping
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 from . import _arguments, _core
-from ._arguments import TENSORS, Array, GroupSize, Path
+from ._arguments import TENSORS, Array, GroupSize, Path, Rules
 from ._device import stream
 from ._read import File
 from ._tensor import QTensor
@@ -18,31 +17,28 @@ from ._write import Compression, Writer, view_key
 __all__ = ["load_file", "save_file"]
 
 
-def _rule_width(width: int | str) -> int:
-    if isinstance(width, str):
-        return _arguments.choice("a rule that is not a width", width, {"keep": 0})
-    return _arguments.positive("a rule's width", operator.index(width))
-
-
 def save_file(
     state_dict: Mapping[str, torch.Tensor],
     path: Path,
     bits: int = 4,
     *,
-    rules: Mapping[str, int | Literal["keep"]] | None = None,
+    rules: Rules = None,
     group_size: GroupSize = 32,
     symmetric: bool = False,
     metadata: Mapping[str, str] | None = None,
     files: Mapping[str, bytes | str] | None = None,
     compression: Compression = "auto",
+    max_shard_size: int | str | None = None,
 ) -> None:
     """Quantize and save a state dict as ``qplanes quantize`` would. Tied weights are stored once.
 
     `rules` maps shell patterns to a width or "keep". The first that matches a name decides.
     """
     options = _arguments.quantize_options(bits, group_size, symmetric)
-    widths = tuple((pattern, _rule_width(width)) for pattern, width in (rules or {}).items())
-    with Writer(path, metadata, files, compression=compression) as writer:
+    widths = _arguments.rule_widths(rules)
+    with Writer(
+        path, metadata, files, compression=compression, max_shard_size=max_shard_size
+    ) as writer:
         # One copy of a tied tensor from another device, so that the library sees the tie.
         on_host: dict[Hashable, tuple[torch.Tensor, _core._Array]] = {}
         arrays = []
@@ -51,7 +47,8 @@ def save_file(
             if key not in on_host:
                 on_host[key] = tensor, writer._array(name, tensor)
             arrays.append((name, on_host[key][1]))
-        writer._call(_core.add_model, tuple(arrays), options, widths)
+        source = _core.source_of_arrays(tuple(arrays))
+        writer._call(_core.add_model, source, options, widths, 0, len(arrays), False)
 
 
 def _to_torch(array: Array) -> torch.Tensor:
@@ -70,7 +67,9 @@ def _usable_gpu(device: torch.device) -> torch.device | None:
         return None
 
 
-def _load(file: File, name: str, wanted: str | None, gpu: torch.device | None) -> torch.Tensor:
+def _load(
+    file: File, name: str, wanted: str | None, max_bits: int | None, gpu: torch.device | None
+) -> torch.Tensor:
     """On the GPU, the result is in PyTorch's own memory."""
     entry = file._find(name)
 
@@ -80,9 +79,9 @@ def _load(file: File, name: str, wanted: str | None, gpu: torch.device | None) -
         return torch.empty(entry.shape, dtype=getattr(torch, dtype), device=gpu)
 
     if not entry.bits:
-        loaded = file._read_into(TENSORS, entry, new(entry.dtype))
+        loaded = file._read_into(TENSORS, name, new(entry.dtype))
     else:
-        packed = cast(QTensor, file.get_tensor(name))
+        packed = cast(QTensor, file.get_tensor(name, max_bits))
         restored = packed.value_dtype
         if restored.kind in "biu":
             loaded = packed.unpack(out=new(restored.name))
@@ -92,7 +91,10 @@ def _load(file: File, name: str, wanted: str | None, gpu: torch.device | None) -
 
 
 def load_file(
-    path: Path, dtype: torch.dtype | None = None, device: torch.device | str | int = "cpu"
+    path: Path,
+    dtype: torch.dtype | None = None,
+    device: torch.device | str | int = "cpu",
+    max_bits: int | None = None,
 ) -> dict[str, torch.Tensor]:
     """Load a state dict, in the source's dtypes or with every float tensor as `dtype`.
 
@@ -104,7 +106,7 @@ def load_file(
     gpu = _usable_gpu(torch.device(device))
 
     def load(name: str) -> torch.Tensor:
-        tensor = _load(file, name, wanted, gpu)
+        tensor = _load(file, name, wanted, max_bits, gpu)
         return tensor.to(
             device=device if gpu is None else None,
             dtype=dtype if tensor.is_floating_point() else None,

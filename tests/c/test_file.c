@@ -1,28 +1,7 @@
-#include "support.h"
+#include "files.h"
 
 #include <signal.h>
 #include <sys/resource.h>
-#include <unistd.h>
-
-enum { ROWS = 300, COLUMNS = 1857, SIZE = ROWS * COLUMNS };
-
-static float weights[SIZE];
-
-static int enter_empty_folder(void **state) {
-    char *folder = *state = strdup(P_tmpdir "/qplanes-test-XXXXXX");
-    for (int i = 0; i < SIZE; i++)
-        weights[i] = (float)random_normal();
-    return !folder || !mkdtemp(folder) || chdir(folder);
-}
-
-/* This fails if a test leaves a temporary file. */
-static int remove_folder(void **state) {
-    unlink("model.h5");
-    unlink("model.safetensors");
-    int failed = chdir("/") || rmdir(*state);
-    free(*state);
-    return failed;
-}
 
 static qp_writer *new_writer(qp_compression compression) {
     qp_writer_options options = QP_OPTIONS(qp_writer_options, .compression = compression);
@@ -182,8 +161,6 @@ TEST(a_model_is_quantized_exported_and_read_again) {
         assert_true(fabsf(decoded[i] - weights[i]) < 0.12F);
     qp_file_free(file);
 }
-
-#define IN_A_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_empty_folder, remove_folder)
 
 RUN_TESTS(IN_A_FOLDER(everything_comes_back_with_each_compression),
           IN_A_FOLDER(a_refused_entry_leaves_the_writer_usable),

@@ -3,6 +3,7 @@ import os
 import struct
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import ml_dtypes
@@ -81,3 +82,27 @@ def run_json(*words, **options):
 def write_raw_safetensors(path, header, data=b""):
     text = header if isinstance(header, bytes) else json.dumps(header).encode()
     Path(path).write_bytes(struct.pack("<Q", len(text)) + text + data)
+
+
+def assert_same_tensors(actual, expected):
+    assert list(actual) == list(expected)
+    for name, tensor in expected.items():
+        assert getattr(actual[name], "bits", None) == getattr(tensor, "bits", None)
+        assert_identical(actual[name], tensor)
+
+
+def folder_contents(folder="."):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+
+
+def flip_a_bit(path, position):
+    contents = bytearray(Path(path).read_bytes())
+    contents[position] ^= 4
+    Path(path).write_bytes(contents)
+
+
+def run_python(code, *prefix, **options):
+    """Runs code in a new interpreter, which can import this module, and gives its output."""
+    paths = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
+    words = *prefix, sys.executable, "-c", textwrap.dedent(code)
+    return tool(*words, env=os.environ | {"PYTHONPATH": paths}, timeout=300, **options)

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import struct
 
 import h5py
@@ -33,7 +34,7 @@ def assert_has_frozen_values(path, sample):
     run("verify", path)
 
 
-@pytest.mark.parametrize("sample", SAMPLES)
+@pytest.mark.parametrize("sample", [*SAMPLES, "v1-sharded.h5"])
 def test_frozen_samples(sample):
     assert_has_frozen_values(SPEC / "samples" / sample, sample)
     assert "index_digest" in tool("h5dump", "-A", SPEC / "samples" / sample)
@@ -50,6 +51,12 @@ def test_frozen_samples(sample):
 def test_samples_survive_h5repack(sample, options):
     tool("h5repack", *options, SPEC / "samples" / sample, "repacked.h5")
     assert_has_frozen_values("repacked.h5", sample)
+
+
+def test_a_set_survives_h5repack():
+    for path in (SPEC / "samples").glob("v1-sharded*.h5"):
+        tool("h5repack", path, path.name)
+    assert_has_frozen_values("v1-sharded.h5", "v1-sharded.h5")
 
 
 def test_compact_datasets():
@@ -151,20 +158,26 @@ def test_a_view_is_saved_without_its_neighbours_bits():
 
 
 @pytest.mark.parametrize(
-    ("old", "new"),
+    ("sample", "old", "new", "words"),
     [
-        (b"a%2Fconfig", b"..%2Fonfig"),
-        (b"a%2Fconfig", b"%2Fconfigs"),
-        (b"\t[2, 3]", b"\t[2,-3]"),
-        (b"tensor\tbool", b"vector\tbool"),
-        (b"\tint16\t-", b"\tuint8\t-"),
-        (b"\t7\n", b"\t6\n"),
+        ("kept", b"a%2Fconfig", b"..%2Fonfig", "inside a folder"),
+        ("kept", b"a%2Fconfig", b"%2Fconfigs", "inside a folder"),
+        ("kept", b"\t[2, 3]", b"\t[2,-3]", "of the index"),
+        ("kept", b"tensor\tbool", b"vector\tbool", "of the index"),
+        ("kept", b"\tint16\t-", b"\tuint8\t-", "of the index"),
+        ("kept", b"\t7\n", b"\t6\n", "of the index"),
+        ("kept", b"\t[2, 3]", b"\t[2, 3000000000000]", "too small"),
+        ("sharded", b"\tv1-sharded", b"\t..%2Fv1-sharded", "inside a folder"),
+        ("sharded", b"\tv1-sharded", b"\t%2Ftmp%2Fv1-sharded", "inside a folder"),
+        ("sharded", b"\tv1-sharded", b"\tlink%2Fv1-sharded", "inside a folder"),
+        ("sharded", b"\t[8]", b"\t[8000000000000]", "differs from the index"),
     ],
 )
-def test_an_invalid_index_is_refused_even_with_the_right_digest(old, new, tmp_path):
-    (tmp_path / "m.h5").write_bytes((SPEC / "samples/v1-kept.h5").read_bytes())
-    with h5py.File("m.h5", "r+") as file:
-        index = file["index"][()].replace(old, new, 1)
-        file["index"][()] = index
+def test_an_invalid_index_is_refused_even_with_the_right_digest(sample, old, new, words):
+    for path in (SPEC / "samples").glob(f"v1-{sample}*.h5"):
+        shutil.copy(path, ".")
+    with h5py.File(f"v1-{sample}.h5", "r+") as file:
+        index = file.pop("index")[()].replace(old, new, 1)
+        file["index"] = np.array(index, h5py.string_dtype(length=len(index)))
         file.attrs.modify("index_digest", xxhash.xxh3_64_hexdigest(index).encode())
-    assert "of the index" in run("export", "m.h5", "out", status=1).stderr
+    assert words in run("export", f"v1-{sample}.h5", "out", status=1).stderr

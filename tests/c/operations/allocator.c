@@ -1,8 +1,9 @@
 /* The linker sends the library's allocations here. */
-#include "harness.h"
+#include "allocator.h"
 
 #include <errno.h>
 #include <malloc.h>
+#include <string.h>
 
 struct allocator allocator = {.allowed = -1};
 
@@ -12,7 +13,7 @@ void *__real_calloc(size_t count, size_t size);
 int __real_posix_memalign(void **out, size_t alignment, size_t nbytes);
 void __real_free(void *memory);
 
-static bool refuses(void) {
+bool allocator_refuses(void) {
     bool refusing = allocator.allowed >= 0 && allocator.allowed-- == 0;
     allocator.refused += refusing;
     return refusing;
@@ -32,15 +33,15 @@ static void *soiled(void *memory, size_t nbytes) {
 }
 
 void *__wrap_malloc(size_t nbytes) {
-    return refuses() ? NULL : soiled(counted(__real_malloc(nbytes)), nbytes);
+    return allocator_refuses() ? NULL : soiled(counted(__real_malloc(nbytes)), nbytes);
 }
 
 void *__wrap_calloc(size_t count, size_t size) {
-    return refuses() ? NULL : counted(__real_calloc(count, size));
+    return allocator_refuses() ? NULL : counted(__real_calloc(count, size));
 }
 
 int __wrap_posix_memalign(void **out, size_t alignment, size_t nbytes) {
-    int failed = refuses() ? ENOMEM : __real_posix_memalign(out, alignment, nbytes);
+    int failed = allocator_refuses() ? ENOMEM : __real_posix_memalign(out, alignment, nbytes);
     if (!failed)
         soiled(counted(*out), nbytes);
     return failed;

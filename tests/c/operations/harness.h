@@ -7,6 +7,7 @@
 #define QP_TESTS_HARNESS_H
 
 #include "../samples.h"
+#include "allocator.h"
 
 typedef __int128 wide;
 
@@ -152,11 +153,6 @@ extern int arena_count;
 
 plain values_of(const qp_tensor *tensor);
 qp_tensor *view_in(const arena *within, int64_t first, extent shape);
-
-extern struct allocator {
-    _Atomic long allowed, refused; /* negative allows any number */
-    _Atomic long live, peak;       /* in bytes */
-} allocator;
 
 /* ---- The checks ---- */
 
