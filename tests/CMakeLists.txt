@@ -53,6 +53,11 @@ if(QPLANES_STORE)
     LINKER:--wrap=realpath,--wrap=tsearch,--wrap=mmap)
   add_c_test(allocations)
 
+  # Only compiled here. extended/test_fuzzing.py links it to libFuzzer.
+  add_library(fuzz OBJECT extended/fuzz.c)
+  target_include_directories(fuzz PRIVATE ../lib ../include)
+  target_link_libraries(fuzz PRIVATE PkgConfig::jansson PkgConfig::libzip)
+
   file(READ ../docs/c.md manual)
   string(REGEX REPLACE ".*```c\n([^`]*)```.*" "\\1" example "${manual}")
   file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/example.c "${example}")

@@ -10,8 +10,10 @@ static const char *read_decimal(const char *text, double *out) {
     double divisor = 1;
     for (*out = 0; isdigit((unsigned char)*text); text++)
         *out = *out * 10 + (*text - '0');
-    for (text += *text == '.'; isdigit((unsigned char)*text); text++, divisor *= 10)
+    for (text += *text == '.'; isdigit((unsigned char)*text); text++) {
         *out = *out * 10 + (*text - '0');
+        divisor *= 10;
+    }
     *out /= divisor;
     return text + strspn(text, " ");
 }

@@ -15,6 +15,7 @@
             return tried;                                                                          \
     } while (0)
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a variable
 #define OWNED(kind, name) __attribute__((cleanup(drop_##kind))) qp_##kind *name = NULL
 #define DROPPER(kind)                                                                              \
     static inline void drop_##kind(qp_##kind **owned) {                                            \
@@ -100,7 +101,7 @@ static inline qp_status hash_entry(const qp_file *file, const qp_entry *entry, u
     if (nbytes > sizeof values)
         abort();
     TRY(read_values(file, entry, values, nbytes, failure));
-    int facts[] = {entry->bits, entry->is_signed, (int)entry->dtype, entry->tied_to != NULL};
+    uint8_t facts[] = {entry->bits, entry->is_signed, entry->dtype, entry->tied_to != NULL};
     mix(hash, facts, sizeof facts);
     mix(hash, entry->name, strlen(entry->name) + 1);
     mix(hash, entry->shape, entry->ndim * sizeof *entry->shape);

@@ -1,4 +1,3 @@
-import os
 import subprocess
 
 import numpy as np
@@ -46,21 +45,22 @@ def peak_megabytes(*words):
         ("F", ["--bits=16"]),
     ],
 )
-def test_the_command_needs_less_than_256_mb_and_one_tensor(order, options):
+def test_the_command_needs_less_than_256_mb(order, options):
     block = normal(1000, 30_001).astype(np.float16)
     shape = 25 * len(block), block.shape[1]
     source = np.lib.format.open_memmap("w.npy", "w+", block.dtype, shape, order == "F")
     source.reshape(25, *block.shape, order="A")[:] = block
     source.flush()
-    peak = peak_megabytes("quantize", "w.npy", "m.h5", *options)
-    print(f"\n{order} {options}: {peak:.0f} MB for a tensor of {source.nbytes / 1e6:.0f} MB")
-    assert peak < 256 + source.nbytes / 1e6
-    assert relative_error(source[-9:], qp.load_file("m.h5")["w"][-9:]) < 0.11
-    if not options:
-        assert (
-            peak_megabytes("export", "m.h5", "out.safetensors")
-            < 256 + os.path.getsize("m.h5") / 1e6
-        )
+    peaks = [
+        peak_megabytes("quantize", "w.npy", "m.h5", *options),
+        peak_megabytes("verify", "m.h5"),
+        peak_megabytes("trim", "m.h5", "small.h5", "--max-bits=3"),
+        peak_megabytes("export", "m.h5", "out.safetensors"),
+    ]
+    print(f"\n{order} {options}: {np.round(peaks)} MB for a tensor of {source.nbytes / 1e6:.0f} MB")
+    assert max(peaks) < 256
+    with qp.safe_open("m.h5") as file:
+        assert relative_error(source[-9:], file.get_slice("w")[-9:]) < 0.11
 
 
 ROW = np.arange(70_001) * 7 % 11 % 4

@@ -299,6 +299,15 @@ class Files(unittest.TestCase):
             assert loaded[name].device == "cuda"
             assert host(loaded[name]) == host(tensor), name
 
+    def test_parts_load_onto_the_device(self):
+        self.save_model("none")
+        with qp.safe_open(self.path) as cpu, qp.safe_open(self.path, device="cuda") as gpu:
+            for name in ("w", "codes", "array"):
+                for index in (np.s_[3:6], np.s_[1:, :32]):
+                    part = gpu.get_slice(name, max_bits=3)[index]
+                    assert part.device == "cuda"
+                    assert host(part) == host(cpu.get_slice(name, max_bits=3)[index]), name
+
     def test_a_state_dict_is_decoded_on_the_device(self):
         self.save_model("none")
         for dtype in (None, torch.float16):

@@ -312,6 +312,15 @@ def test_misuse(words):
     assert not result.stdout
 
 
+def test_shard_names_reach_the_terminal_as_text():
+    qp.save_file({"w": np.ones(1)}, "\x1b[2J.h5", max_shard_size=1)
+    os.rename("\x1b[2J.h5", "m.h5")
+    outputs = [run("info", "m.h5").stdout]
+    next(Path().glob("*2J*")).unlink()
+    outputs += [run(word, "m.h5", status=1).stderr for word in ("info", "verify")]
+    assert all("[2J" in text and "\x1b" not in text for text in outputs)
+
+
 def test_help_and_version():
     for command in "quantize", "pack", "export", "info", "show", "verify":
         assert command in run("--help").stdout

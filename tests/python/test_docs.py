@@ -8,7 +8,9 @@ from support import ROOT
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("format-spec/*.md")]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/operations.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/operations.md", "docs/large-models.md"]
+)
 def test_python_examples_run(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks

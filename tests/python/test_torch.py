@@ -1,8 +1,10 @@
+import os
+
 import numpy as np
 import pytest
 
 import qplanes as qp
-from support import load_with_both, relative_error, run
+from support import assert_identical, load_with_both, relative_error, run
 
 torch = pytest.importorskip(
     "torch", reason="PyTorch is a large download; `tests/run --torch` adds it"
@@ -145,3 +147,11 @@ def test_torch_tensors_are_operands_and_indices():
     assert (tensor + other).tolist() == (other + tensor).tolist() == [3, 2, 4]
     assert tensor[other].tolist() == [3, 1, 2]
     assert tensor @ other.bfloat16() == 5
+
+
+def test_shards_and_max_bits():
+    state = {f"{i}.weight": torch.randn(99, 147, dtype=torch.bfloat16) for i in range(3)}
+    qp.torch.save_file(state, "m.h5", 8, max_shard_size="25KB")
+    assert len(os.listdir()) == 4
+    for name, tensor in qp.torch.load_file("m.h5", torch.float32, max_bits=3).items():
+        assert_identical(tensor, qp.quantize(state[name], 8).top_planes(3).dequantize())

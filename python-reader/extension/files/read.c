@@ -90,7 +90,7 @@ FUNCTION(read_array) {
     const char *name;
     const qp_entry *entry;
     load_argument load;
-    qp_memory *memory;
+    qp_memory *memory = NULL;
     if (!PyArg_ParseTuple(arguments, "O&sO&", as_file, &file, &name, as_load, &load) ||
         !SUCCEEDS(WITH_TENSOR(qp_file_read_array(file, entry, &load.options, &memory, &error))))
         return NULL;
