@@ -87,11 +87,12 @@ static hid_t access_properties(void) {
     hid_t access = H5Pcreate(H5P_FILE_ACCESS);
     H5Pset_fapl_sec2(access);
     H5Pset_file_locking(access, false, true);
-    /* Each object is visited once. A small cache, which grows if it must, reuses warm memory. */
+    /* Each object is visited once, so a growing cache gains nothing. It would take twenty times
+     * its nominal size. */
     H5AC_cache_config_t cache = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
     H5Pget_mdc_config(access, &cache);
     cache.set_initial_size = true;
-    cache.initial_size = cache.min_size = 16 << 10;
+    cache.initial_size = cache.min_size = cache.max_size = 64 << 10;
     H5Pset_mdc_config(access, &cache);
     return access;
 }

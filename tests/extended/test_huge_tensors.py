@@ -2,6 +2,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import qplanes as qp
 from support import COMMAND, normal, relative_error, run_json
@@ -32,6 +33,15 @@ def peak_megabytes(*words):
     return int(subprocess.run(timed, check=True, capture_output=True).stderr) * 1024 / 1e6
 
 
+def peaks_of_each_step(source, *options):
+    return [
+        peak_megabytes("quantize", source, "m.h5", *options),
+        peak_megabytes("verify", "m.h5"),
+        peak_megabytes("trim", "m.h5", "small.h5", "--max-bits=3"),
+        peak_megabytes("export", "m.h5", "out.safetensors"),
+    ]
+
+
 @pytest.mark.parametrize(
     ("order", "options"),
     [
@@ -51,16 +61,17 @@ def test_the_command_needs_less_than_256_mb(order, options):
     source = np.lib.format.open_memmap("w.npy", "w+", block.dtype, shape, order == "F")
     source.reshape(25, *block.shape, order="A")[:] = block
     source.flush()
-    peaks = [
-        peak_megabytes("quantize", "w.npy", "m.h5", *options),
-        peak_megabytes("verify", "m.h5"),
-        peak_megabytes("trim", "m.h5", "small.h5", "--max-bits=3"),
-        peak_megabytes("export", "m.h5", "out.safetensors"),
-    ]
+    peaks = peaks_of_each_step("w.npy", *options)
     print(f"\n{order} {options}: {np.round(peaks)} MB for a tensor of {source.nbytes / 1e6:.0f} MB")
     assert max(peaks) < 256
     with qp.safe_open("m.h5") as file:
         assert relative_error(source[-9:], file.get_slice("w")[-9:]) < 0.11
+
+
+def test_many_tensors_need_little_memory():
+    tensors = {f"layer.{i}.w": normal(64, 128, seed=i) for i in range(10_000)}
+    safetensors.numpy.save_file(tensors, "in.safetensors")
+    assert max(peaks_of_each_step("in.safetensors")) < 256
 
 
 ROW = np.arange(70_001) * 7 % 11 % 4
