@@ -106,6 +106,26 @@ static int64_t slices_per_window(const qp_index_job *job) {
     return slice > WINDOW ? 0 : qp_max(1, 4 * LANE_TILE / slice);
 }
 
+static void unpack_shared(qp_planes codes, int begin, int end, uint8_t *out) {
+    for (int i = begin; i < end; i++) {
+        int64_t place = codes.offset + i;
+        out[i] = 0;
+        for (int p = 0; p < codes.type.bits; p++) {
+            uint8_t byte = __atomic_load_n(plane_at(codes, p) + place / 8, __ATOMIC_RELAXED);
+            out[i] |= (byte >> (7 - place % 8) & 1) << p;
+        }
+    }
+}
+
+/* A vector load at either end would reach bytes that another thread is writing. */
+static void unpack_between_writers(qp_planes codes, int count, uint8_t *out) {
+    int head = (int)qp_min(-codes.offset & 7, count), whole = (count - head) & ~7;
+    whole = whole < VECTOR_BYTES ? 0 : whole;
+    unpack_shared(codes, 0, head, out);
+    cpu_unpack_bytes(qp_planes_from(codes, head), whole, out + head);
+    unpack_shared(codes, head + whole, count, out);
+}
+
 /* The items from `begin` to `end`, which lie in one window. A scatter has all of its items. */
 QP_INLINE void move_by_window(const qp_index_job *job, int64_t begin, int64_t end, bool scatters) {
     CACHE_ALIGNED uint8_t window[WINDOW], bytes[LANE_TILE];
@@ -115,7 +135,10 @@ QP_INLINE void move_by_window(const qp_index_job *job, int64_t begin, int64_t en
     int size = (int)(qp_divide_up(end, per_outer) * slice - origin);
     for (int lowest = 0; lowest < job->table.type.bits; lowest += 8) {
         qp_planes table = qp_planes_from(byte_of(job->table, lowest), origin);
-        cpu_unpack_bytes(table, size, window);
+        if (scatters)
+            unpack_between_writers(table, size, window);
+        else
+            cpu_unpack_bytes(table, size, window);
         for (int64_t first = begin; first < end; first += LANE_TILE) {
             int count = (int)qp_min(LANE_TILE, end - first);
             qp_planes items = qp_planes_from(byte_of(job->items, lowest), first);

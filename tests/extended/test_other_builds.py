@@ -28,9 +28,10 @@ def build(folder, targets, *settings, **options):
 def test_thread_sanitizer():
     names = [f"test_{name}" for name in ("threads", "file", "pack", "quantize", "operations")]
     build("tsan", names, "-DCMAKE_C_FLAGS=-fsanitize=thread")
+    settings = {"QPLANES_THREADS": "3", "TSAN_OPTIONS": "halt_on_error=1"}
     for name in names:
         # ThreadSanitizer cannot start where addresses are randomised too widely.
-        tool("setarch", "-R", f"tsan/tests/{name}", env=os.environ | {"QPLANES_THREADS": "3"})
+        tool("setarch", "-R", f"tsan/tests/{name}", env=os.environ | settings)
 
 
 def install_hdf5(version):
