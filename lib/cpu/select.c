@@ -7,6 +7,7 @@ enum { MASK_WORDS = 128, MASK_TILE = 64 * MASK_WORDS, MOST_PIECES = 256, LEAST_P
 typedef struct {
     const qp_select_job *job;
     int64_t piece;
+    int passes, pass; /* pieces take turns */
     int64_t chosen_before[MOST_PIECES + 1];
 } select_plan;
 
@@ -104,6 +105,8 @@ static void count_task(void *context, int64_t begin, int64_t end) {
 static void select_task(void *context, int64_t begin, int64_t end) {
     const select_plan *plan = context;
     const qp_select_job *job = plan->job;
+    if (begin / plan->piece % plan->passes != plan->pass)
+        return;
     qp_planes chosen = qp_planes_from(job->chosen, plan->chosen_before[begin / plan->piece]);
     if (job->selection == QP_LOCATE && chosen.type.bits <= 32)
         locate_piece(job->mask, begin, end, chosen, 4);
@@ -122,6 +125,9 @@ qp_status cpu_select(const qp_select_job *job, qp_error *error) {
     qp_parallel_for(job->count, plan.piece, count_task, &plan);
     for (int i = 1; i * plan.piece < job->count; i++)
         plan.chosen_before[i] += plan.chosen_before[i - 1];
-    qp_parallel_for(job->count, plan.piece, select_task, &plan);
+    /* A deposit reads whole words, which reach into the next piece's bytes. */
+    plan.passes = job->selection == QP_DEPOSIT ? 2 : 1;
+    for (plan.pass = 0; plan.pass < plan.passes; plan.pass++)
+        qp_parallel_for(job->count, plan.piece, select_task, &plan);
     return QP_OK;
 }

@@ -1,6 +1,5 @@
 """The library with newer versions of HDF5, and under ThreadSanitizer."""
 
-import itertools
 import os
 import re
 import shutil
@@ -66,7 +65,8 @@ def installations(tmp_path_factory):
     return found
 
 
-@pytest.mark.parametrize(("writer", "reader"), itertools.product(["system", *VERSIONS], repeat=2))
+@pytest.mark.parametrize("writer", ["system", *VERSIONS])
+@pytest.mark.parametrize("reader", ["system", *VERSIONS])
 def test_each_reads_what_the_others_wrote(installations, writer, reader):
     halves = np.resize(np.float16([0, -1.5, 96, 0.25]), 4000)
     tensors = {"w": normal(999, 301), "mask": normal(1501, 999) > 3, "halves": halves}
