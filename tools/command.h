@@ -74,7 +74,7 @@ void end_progress(void);
 void raise_pending_signal(void);
 
 typedef struct {
-    char text[32];
+    char text[48];
 } short_text;
 
 short_text format_bytes(int64_t nbytes);
