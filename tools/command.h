@@ -46,8 +46,8 @@ typedef struct {
     int (*run)(const invocation *arguments);
 } subcommand;
 
-extern const subcommand quantize_command, pack_command, trim_command, export_command, info_command,
-    show_command, verify_command;
+extern const subcommand quantize_command, pack_command, import_command, trim_command,
+    export_command, info_command, show_command, diff_command, verify_command;
 
 /* options.c. Returns 0, or EXIT_MISUSE after a message. The caller frees `rules`. */
 int parse_arguments(const subcommand *command, int count, char **words, invocation *out);
@@ -62,6 +62,7 @@ int print_escaped(FILE *stream, const char *text);
 int report_failure(const qp_error *error);
 __attribute__((format(printf, 1, 2))) int report_misuse(const char *format, ...);
 int report_no_memory(void);
+qp_status no_memory(qp_error *error);
 /* Prints a document and releases it. NULL means that memory ran out. */
 int print_json(json_t *document);
 /* Text for JSON; bytes that are not UTF-8 become escapes. */
@@ -81,10 +82,21 @@ short_text format_bytes(int64_t nbytes);
 /* "uint4", or an array's own type. */
 short_text format_type(const qp_entry *entry);
 json_t *json_shape(int ndim, const int64_t *shape);
+/* Null if it is not finite, or there are no elements. */
+json_t *json_number(double value);
+json_t *json_bits_per_weight(int64_t nbytes, int64_t elements);
+/* A member of an object as a column, or a dash. */
+void print_number(const json_t *object, const char *key, int width, int decimals);
 
 /* summary.c: a file as one JSON document, which is also what the text is printed from. */
 qp_status summarise_file(const char *path, bool with_metadata, json_t **out, qp_error *error);
 void print_totals(const json_t *summary);
+qp_status summarise_tensor(const char *path, const char *name, json_t **out, qp_error *error);
+
+/* planes.c */
+qp_status describe_planes(const qp_file *file, const qp_entry *entry, json_t *description,
+                          qp_error *error);
+void print_planes(const json_t *description);
 
 /* write_model.c */
 typedef qp_status model_writer(const void *input, const invocation *arguments, qp_progress progress,

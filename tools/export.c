@@ -18,9 +18,9 @@ static int run(const invocation *arguments) {
 const subcommand export_command = {
     .name = "export",
     .operands = "IN.h5 OUT",
-    .summary = "Write the decoded values as safetensors.",
-    .details = "OUT is one file if it ends in .safetensors, and otherwise a folder that\n"
-               "transformers loads, with the config and tokenizer files.",
+    .summary = "Write the decoded values as safetensors, or an imported GGUF file again.",
+    .details = "OUT is one file if it ends in .safetensors or .gguf, and otherwise a folder\n"
+               "that transformers loads, with the config and tokenizer files.",
     .least_operands = 2,
     .most_operands = 2,
     .options = OPTION_DTYPE | OPTION_MAX_BITS | OPTION_FORCE,

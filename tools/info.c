@@ -10,14 +10,6 @@ static void pad(int used, int width) {
     printf("%*s", used < width ? width - used + 2 : 2, "");
 }
 
-static void print_number(const json_t *tensor, const char *key, int width, int decimals) {
-    const json_t *value = json_object_get(tensor, key);
-    if (json_is_number(value))
-        printf(" %*.*f", width, decimals, json_number_value(value));
-    else
-        printf(" %*s", width, "-");
-}
-
 static void print_tensor(const json_t *tensor, int name_width) {
     pad(print_escaped(stdout, text_of(tensor, "name")), name_width);
     char *shape = json_dumps(json_object_get(tensor, "shape"), 0);
@@ -27,6 +19,7 @@ static void print_tensor(const json_t *tensor, int name_width) {
     free(shape);
     print_number(tensor, "group_size", 5, 0);
     print_number(tensor, "bits_per_weight", 8, 3);
+    print_number(tensor, "bits_per_weight_in_memory", 9, 3);
     print_number(tensor, "error", 8, 5);
     print_number(tensor, "worst_row_error", 9, 5);
     if (json_is_true(json_object_get(tensor, "compressed")))
@@ -46,8 +39,8 @@ static void print_tensors(const json_t *tensors) {
         int width = print_escaped(NULL, text_of(tensor, "name"));
         name_width = width > name_width && width <= WIDEST_NAME_COLUMN ? width : name_width;
     }
-    printf("%-*s  %-20s %-8s %-8s %5s %8s %8s %9s\n", name_width, "name", "shape", "codes",
-           "source", "group", "bits", "error", "worst row");
+    printf("%-*s  %-20s %-8s %-8s %5s %8s %9s %8s %9s\n", name_width, "name", "shape", "codes",
+           "source", "group", "on disk", "in memory", "error", "worst row");
     json_array_foreach(tensors, i, tensor) print_tensor(tensor, name_width);
 }
 
@@ -71,7 +64,25 @@ static void print_section(const json_t *summary, const char *section) {
     }
 }
 
+static int run_on_tensor(const invocation *arguments) {
+    qp_error error;
+    json_t *tensor;
+    if (summarise_tensor(arguments->operands[0], arguments->operands[1], &tensor, &error) != QP_OK)
+        return report_failure(&error);
+    if (arguments->given & OPTION_JSON)
+        return print_json(tensor);
+    json_auto_t *list = json_pack("[o]", tensor);
+    if (!list)
+        return report_no_memory();
+    print_tensors(list);
+    if (json_is_true(json_object_get(tensor, "packed")))
+        print_planes(tensor);
+    return EXIT_SUCCESS;
+}
+
 static int run(const invocation *arguments) {
+    if (arguments->operand_count > 1)
+        return run_on_tensor(arguments);
     qp_error error;
     json_t *summary;
     if (summarise_file(arguments->operands[0], true, &summary, &error) != QP_OK)
@@ -90,11 +101,12 @@ static int run(const invocation *arguments) {
 
 const subcommand info_command = {
     .name = "info",
-    .operands = "FILE.h5",
+    .operands = "FILE.h5 [TENSOR]",
     .summary = "List the tensors, with their size and error.",
-    .details = "Bits are per weight on disk, parameters included. Errors are RMSE over RMS.",
+    .details = "Sizes are bits per weight, parameters included. Errors are RMSE over RMS.\n"
+               "For one tensor, it adds a histogram of the codes and the size of each plane.",
     .least_operands = 1,
-    .most_operands = 1,
+    .most_operands = 2,
     .options = OPTION_JSON,
     .run = run,
 };

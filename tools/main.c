@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <signal.h>
 
-static const subcommand *const subcommands[] = {&quantize_command, &pack_command, &trim_command,
-                                                &export_command,   &info_command, &show_command,
-                                                &verify_command,   NULL};
+static const subcommand *const subcommands[] = {
+    &quantize_command, &pack_command, &import_command, &trim_command,   &export_command,
+    &info_command,     &show_command, &diff_command,   &verify_command, NULL};
 
 static void print_overview(FILE *stream) {
     fputs("usage: qplanes COMMAND ...\n\nLow-bit tensors as bit planes, in HDF5 files.\n\n",

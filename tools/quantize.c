@@ -16,8 +16,9 @@ const subcommand quantize_command = {
     .name = "quantize",
     .operands = "IN OUT.h5",
     .summary = "Save a model's weights at a low bit width.",
-    .details = "IN is a Hugging Face folder, or a safetensors, .npy or .npz file. Norms, biases,\n"
-               "integers and tiny tensors are kept as they are. The first matching rule decides.",
+    .details =
+        "IN is a Hugging Face folder, or a safetensors, GGUF, .npy or .npz file. Norms, biases,\n"
+        "integers and tiny tensors are kept as they are. The first matching rule decides.",
     .least_operands = 2,
     .most_operands = 2,
     .options = OPTION_BITS | OPTION_GROUP_SIZE | OPTION_SYMMETRIC | OPTION_RULE | OPTION_COMPRESS |

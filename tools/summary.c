@@ -1,45 +1,31 @@
 /* What a file holds, and what it costs. */
 #include "command.h"
 
-#include <math.h>
-
 typedef struct {
     json_int_t tensors, elements, bytes;
 } tally;
 
-static json_t *json_number(double value) {
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
-static json_t *json_bits_per_weight(int64_t nbytes, int64_t elements) {
-    return json_number(elements ? 8.0 * (double)nbytes / (double)elements : NAN);
-}
-
 static json_t *describe_tensor(const qp_entry *entry, const qp_details *details) {
     bool measured = details->quality.method[0];
-    return json_pack("{s:s, s:o, s:s, s:b, s:s, s:o?, s:I, s:o, s:b, s:o?, s:o?, s:o?, s:s?}",
-                     "name", entry->name, "shape", json_shape(entry->ndim, entry->shape), "type",
-                     format_type(entry).text, "packed", entry->bits != 0, "source_dtype",
-                     qp_dtype_name(entry->dtype), "group_size",
-                     details->group_size ? json_integer(details->group_size) : NULL, "stored_bytes",
-                     (json_int_t)details->stored_bytes, "bits_per_weight",
-                     json_bits_per_weight(details->stored_bytes, entry->size), "compressed",
-                     details->compressed, "method",
-                     measured ? json_text(details->quality.method) : NULL, "error",
-                     measured ? json_number(details->quality.error) : NULL, "worst_row_error",
-                     measured ? json_number(details->quality.worst_row_error) : NULL, "tied_to",
-                     entry->tied_to ? entry->tied_to->name : NULL);
+    return json_pack(
+        "{s:s, s:o, s:s, s:b, s:s, s:o?, s:I, s:o, s:o, s:b, s:o?, s:o?, s:o?, s:s?}", "name",
+        entry->name, "shape", json_shape(entry->ndim, entry->shape), "type",
+        format_type(entry).text, "packed", entry->bits != 0, "source_dtype",
+        qp_dtype_name(entry->dtype), "group_size",
+        details->group_size ? json_integer(details->group_size) : NULL, "stored_bytes",
+        (json_int_t)details->stored_bytes, "bits_per_weight",
+        json_bits_per_weight(details->stored_bytes, entry->size), "bits_per_weight_in_memory",
+        json_bits_per_weight(details->memory_bytes, entry->size), "compressed", details->compressed,
+        "method", measured ? json_text(details->quality.method) : NULL, "error",
+        measured ? json_number(details->quality.error) : NULL, "worst_row_error",
+        measured ? json_number(details->quality.worst_row_error) : NULL, "tied_to",
+        entry->tied_to ? entry->tied_to->name : NULL);
 }
 
 static json_t *describe_tally(tally sum) {
     return json_pack("{s:I, s:I, s:I, s:o}", "tensors", sum.tensors, "elements", sum.elements,
                      "stored_bytes", sum.bytes, "bits_per_weight",
                      json_bits_per_weight(sum.bytes, sum.elements));
-}
-
-static qp_status no_memory(qp_error *error) {
-    *error = (qp_error){QP_ERROR_MEMORY, 0, "out of memory"};
-    return error->status;
 }
 
 static qp_status add_tensors(const qp_file *file, int64_t file_bytes, json_t *summary,
@@ -110,6 +96,21 @@ qp_status summarise_file(const char *path, bool with_metadata, json_t **out, qp_
     qp_file_free(file);
     *out = status == QP_OK ? json_incref(summary) : NULL;
     return status;
+}
+
+qp_status summarise_tensor(const char *path, const char *name, json_t **out, qp_error *error) {
+    qp_file *file = NULL;
+    const qp_entry *entry;
+    qp_details details = {.size = sizeof details};
+    json_auto_t *description = NULL;
+    bool failed = qp_file_open(path, &file, error) ||
+                  qp_file_find(file, QP_TENSORS, name, &entry, error) ||
+                  qp_file_details(file, entry, &details, error) ||
+                  (!(description = describe_tensor(entry, &details)) && no_memory(error)) ||
+                  (entry->bits && describe_planes(file, entry, description, error));
+    qp_file_free(file);
+    *out = failed ? NULL : json_incref(description);
+    return failed ? error->status : QP_OK;
 }
 
 void print_totals(const json_t *summary) {

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <locale.h>
+#include <math.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <time.h>
@@ -55,8 +56,15 @@ int report_misuse(const char *format, ...) {
     return EXIT_MISUSE;
 }
 
+qp_status no_memory(qp_error *error) {
+    *error = (qp_error){QP_ERROR_MEMORY, 0, "out of memory"};
+    return error->status;
+}
+
 int report_no_memory(void) {
-    return report_failure(&(qp_error){QP_ERROR_MEMORY, 0, "out of memory"});
+    qp_error error;
+    no_memory(&error);
+    return report_failure(&error);
 }
 
 int print_json(json_t *document) {
@@ -86,6 +94,22 @@ json_t *json_shape(int ndim, const int64_t *shape) {
     for (int axis = 0; axis < ndim; axis++)
         json_array_append_new(list, json_integer(shape[axis]));
     return list;
+}
+
+json_t *json_number(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+json_t *json_bits_per_weight(int64_t nbytes, int64_t elements) {
+    return json_number(elements ? 8.0 * (double)nbytes / (double)elements : NAN);
+}
+
+void print_number(const json_t *object, const char *key, int width, int decimals) {
+    const json_t *value = json_object_get(object, key);
+    if (json_is_number(value))
+        printf(" %*.*f", width, decimals, json_number_value(value));
+    else
+        printf(" %*s", width, "-");
 }
 
 short_text format_bytes(int64_t nbytes) {

@@ -1,4 +1,4 @@
-/* The steps that quantize, pack and trim share. */
+/* The steps that quantize, pack, import and trim share. */
 #include "command.h"
 
 enum { WORST_SHOWN = 5 };

@@ -15,7 +15,7 @@ typedef struct qp_progress {
 /* A model's tensors, metadata and companion files. Tensors are read when they are needed. */
 typedef struct qp_source qp_source;
 
-/* Opens a safetensors, .npy or .npz file, a shard index, or a Hugging Face folder. */
+/* Opens a safetensors, GGUF, .npy or .npz file, a shard index, or a Hugging Face folder. */
 QP_API qp_status qp_source_open(const char *path, qp_source **out, qp_error *error);
 
 typedef struct qp_named_array {
@@ -54,7 +54,7 @@ typedef struct qp_model_options {
     bool tensors_only;
 } qp_model_options;
 
-/* These three add all of a source or file to a writer. After a failure, the writer cannot be
+/* These four add all of a source or file to a writer. After a failure, the writer cannot be
  * committed. */
 
 /* Quantizes the weights, and keeps norms, biases, integers and tiny tensors as they are.
@@ -64,7 +64,9 @@ QP_API qp_status qp_quantize_model(const qp_source *source, const qp_model_optio
 /* Packs bools and integers into the fewest planes, and keeps the rest. `progress` may be NULL. */
 QP_API qp_status qp_pack_model(const qp_source *source, const qp_progress *progress,
                                qp_writer *writer, qp_error *error);
-
+/* Keeps a GGUF file's codes, parameters and header exactly. `progress` may be NULL. */
+QP_API qp_status qp_import_model(const qp_source *source, const qp_progress *progress,
+                                 qp_writer *writer, qp_error *error);
 /* Copies a file with only the planes that `max_bits` would load. `progress` may be NULL. */
 QP_API qp_status qp_trim_model(const qp_file *file, int max_bits, const qp_progress *progress,
                                qp_writer *writer, qp_error *error);
@@ -78,8 +80,34 @@ typedef struct qp_export_options {
 } qp_export_options;
 
 /* Writes decoded values: one file if `path` ends in .safetensors, or else a folder with
- * model.safetensors and the companion files. Other files in that folder are left alone. */
+ * model.safetensors and the companion files. Other files in that folder are left alone.
+ * A path that ends in .gguf gets back the file that the model was imported from. */
 QP_API qp_status qp_export(const qp_file *file, const char *path, const qp_export_options *options,
                            qp_error *error);
+
+typedef struct qp_compared {
+    bool is_present;
+    int ndim;
+    const int64_t *shape;
+    int64_t size, stored_bytes;
+} qp_compared;
+
+/* Two NaNs are equal here. A NaN and a number are infinitely far apart. */
+typedef struct qp_difference {
+    const char *name;
+    qp_compared sides[2];
+    bool is_measured; /* both have it, with one shape */
+    double rmse, largest_error;
+    double relative_error; /* the RMSE over the first's RMS */
+} qp_difference;
+
+/* `found` is valid during the call. An error ends the comparison. */
+typedef qp_status qp_difference_user(void *context, const qp_difference *found, qp_error *error);
+
+/* Compares the values of each tensor in two qplanes files, or paths that qp_source_open takes.
+ * `progress` may be NULL. */
+QP_API qp_status qp_compare_models(const char *first, const char *second,
+                                   const qp_progress *progress, qp_difference_user *use,
+                                   void *context, qp_error *error);
 
 #endif

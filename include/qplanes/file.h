@@ -174,13 +174,17 @@ typedef struct qp_details {
     int64_t stored_bytes; /* its datasets on disk, parameters and checksums included */
     bool compressed;
     qp_quality quality;
-    int64_t shard_bytes; /* what it counts for against a max_shard_size */
-    uint64_t digest;     /* of all that it holds */
+    int64_t shard_bytes;  /* what it counts for against a max_shard_size */
+    uint64_t digest;      /* of all that it holds */
+    int64_t memory_bytes; /* once loaded, parameters included */
 } qp_details;
 
 /* Describes a tensor from its checked attributes, without reading its data. */
 QP_API qp_status qp_file_details(const qp_file *file, const qp_entry *entry, qp_details *out,
                                  qp_error *error);
+/* Gives the bytes on disk of each of a tensor's `bits` planes. */
+QP_API qp_status qp_file_plane_sizes(const qp_file *file, const qp_entry *entry, int64_t *out,
+                                     qp_error *error);
 /* The size of the file and its shards. */
 QP_API int64_t qp_file_nbytes(const qp_file *file);
 

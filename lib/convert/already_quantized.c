@@ -110,6 +110,9 @@ static qp_status refuse_scaled_codes(const qp_source *source, qp_error *error) {
 qp_status qp_refuse_if_quantized(const qp_source *source, qp_error *error) {
     for (size_t i = 0; i < qp_source_count(source); i++) {
         const qp_source_tensor *tensor = qp_source_at(source, i);
+        if (tensor->blocks)
+            return refuse(source, tensor, tensor->blocks->name, ", which `qplanes import` keeps",
+                          error);
         if (marked_method(tensor))
             return refuse(source, tensor, marked_method(tensor), "", error);
     }

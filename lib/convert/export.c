@@ -116,17 +116,40 @@ static qp_status copy_companion(const export_job *job, const qp_entry *entry, qp
     return QP_OK;
 }
 
-typedef struct {
-    const export_job *job;
-    const qp_sink_tensor *target;
-} tensor_export;
+static qp_status encode_blocks(const export_job *job, const qp_sink_tensor *target,
+                               qp_cursor *cursor, int64_t first, int64_t count, void *out,
+                               qp_error *error) {
+    const qp_tensor *window;
+    QP_TRY(qp_cursor_window(cursor, first, &window, error));
+    QP_TRY_IN(qp_blocks_write(target->blocks, window, first, count, out, error), error,
+              QP_PATH ": cannot export to GGUF: tensor " QP_NAME, qp_file_path(job->file),
+              target->entry->name);
+    return QP_OK;
+}
 
-static qp_status write_values(void *context, int64_t first, int64_t count, const void *values,
-                              qp_error *error) {
-    const tensor_export *own = context;
-    int64_t size = (int64_t)qp_dtype_size(own->target->dtype);
-    QP_TRY(qp_meter_report(&own->job->meter, own->target->entry->name, (double)first, error));
-    return write_out(own->job, own->target->offset + first * size, values, count * size, error);
+static int64_t bytes_of(const qp_sink_tensor *target, int64_t count) {
+    return target->blocks ? qp_blocks_nbytes(target->blocks, count)
+                          : count * (int64_t)qp_dtype_size(target->dtype);
+}
+
+static qp_status write_tensor(export_job *job, const qp_sink_tensor *target, qp_error *error) {
+    const qp_entry *entry = target->entry;
+    QP_SCOPED(qp_cursor_drop) qp_cursor *cursor = NULL;
+    QP_TRY(qp_cursor_open(job->file, entry, job->options.max_bits, &cursor, error));
+    QP_SCOPED(qp_drop_memory)
+    void *bytes = qp_allocate(bytes_of(target, qp_min(entry->size, QP_CURSOR_STEP)));
+    if (!bytes)
+        return QP_FAIL_MEMORY(error);
+    for (int64_t first = 0; first < entry->size; first += QP_CURSOR_STEP) {
+        int64_t count = qp_min(QP_CURSOR_STEP, entry->size - first);
+        QP_TRY(qp_meter_report(&job->meter, entry->name, (double)first, error));
+        QP_TRY(target->blocks ? encode_blocks(job, target, cursor, first, count, bytes, error)
+                              : qp_cursor_read(cursor, first, count, target->dtype, bytes, error));
+        QP_TRY(write_out(job, target->offset + bytes_of(target, first), bytes,
+                         bytes_of(target, count), error));
+    }
+    job->meter.done += (double)entry->size;
+    return qp_meter_report(&job->meter, entry->name, 0, error);
 }
 
 static qp_status read_metadata(const qp_file *file, json_t *metadata, qp_error *error) {
@@ -149,42 +172,59 @@ static qp_status list_tensors(export_job *job, qp_sink_tensor *tensors, qp_error
         if (entry->bits)
             QP_TRY(qp_file_details(job->file, entry, &details, error));
         bool chosen = entry->bits && job->options.dtype && qp_dtype_is_float(details.value_dtype);
-        tensors[i] = (qp_sink_tensor){entry, chosen ? job->options.dtype : details.value_dtype, 0};
-        job->meter.total += (double)entry->size;
+        tensors[i] =
+            (qp_sink_tensor){entry, chosen ? job->options.dtype : details.value_dtype, 0, NULL};
     }
     return QP_OK;
 }
 
-static qp_status write_weights(export_job *job, bool for_transformers, qp_error *error) {
+typedef enum { SAFETENSORS, FOR_TRANSFORMERS, GGUF } weight_format;
+
+static qp_status lay_out_gguf(export_job *job, qp_sink_tensor *tensors, json_t *metadata,
+                              qp_buffer *header, qp_error *error) {
+    if (job->options.dtype || job->options.max_bits)
+        return QP_FAIL(error, QP_ERROR_ARGUMENT, "its tensors keep their types and widths");
+    int64_t size;
+    QP_TRY(qp_lay_out_gguf(job->file, tensors, metadata, header, &size, error));
+    /* The padding is zeros. */
+    return ftruncate(last_output(job)->descriptor, size) == 0
+               ? QP_OK
+               : QP_FAIL_SYSTEM(error, errno, QP_PATH ": cannot write", last_output(job)->target);
+}
+
+static qp_status write_weights(export_job *job, weight_format format, qp_error *error) {
     size_t count = qp_file_count(job->file, QP_TENSORS);
     QP_SCOPED(qp_drop_memory) qp_sink_tensor *tensors = qp_allocate(count * sizeof *tensors);
     /* transformers wants a format in the metadata. */
-    json_auto_t *metadata = for_transformers ? json_pack("{s:s}", "format", "pt") : json_object();
+    json_auto_t *metadata =
+        format == FOR_TRANSFORMERS ? json_pack("{s:s}", "format", "pt") : json_object();
     if (!tensors || !metadata)
         return QP_FAIL_MEMORY(error);
     QP_TRY(read_metadata(job->file, metadata, error));
-    QP_TRY(list_tensors(job, tensors, error));
     QP_SCOPED(qp_buffer_drop) qp_buffer header = {0};
-    QP_TRY_IN(qp_lay_out_safetensors(tensors, count, metadata, &header, error), error, QP_PATH,
-              qp_file_path(job->file));
-    QP_TRY(write_out(job, 0, header.bytes, (int64_t)header.size, error));
-    for (size_t i = 0; i < count; i++) {
-        const qp_entry *entry = tensors[i].entry;
-        QP_TRY(qp_file_read_values(job->file, entry, job->options.max_bits, tensors[i].dtype,
-                                   write_values, &(tensor_export){job, &tensors[i]}, error));
-        job->meter.done += (double)entry->size;
-        QP_TRY(qp_meter_report(&job->meter, entry->name, 0, error));
+    if (format == GGUF) {
+        QP_TRY_IN(lay_out_gguf(job, tensors, metadata, &header, error), error,
+                  QP_PATH ": cannot export to GGUF", qp_file_path(job->file));
+    } else {
+        QP_TRY(list_tensors(job, tensors, error));
+        QP_TRY_IN(qp_lay_out_safetensors(tensors, count, metadata, &header, error), error, QP_PATH,
+                  qp_file_path(job->file));
     }
+    QP_TRY(write_out(job, 0, header.bytes, (int64_t)header.size, error));
+    for (size_t i = 0; i < count; i++)
+        job->meter.total += (double)tensors[i].entry->size;
+    for (size_t i = 0; i < count; i++)
+        QP_TRY(write_tensor(job, &tensors[i], error));
     return QP_OK;
 }
 
 static qp_status write_folder(export_job *job, const char *folder, qp_error *error) {
-    static const char *const other_formats[] = {".npz", ".npy", ".gguf", ".bin",
-                                                ".pt",  ".pth", ".h5"};
+    static const char *const other_formats[] = {".npz", ".npy", ".bin", ".pt", ".pth", ".h5"};
     for (size_t i = 0; i < QP_COUNT(other_formats); i++)
         if (qp_ends_with(folder, other_formats[i]))
             return QP_FAIL(error, QP_ERROR_ARGUMENT,
-                           QP_PATH ": cannot export to %s; name a .safetensors file or a folder",
+                           QP_PATH
+                           ": cannot export to %s; name a .safetensors or .gguf file, or a folder",
                            folder, other_formats[i]);
     for (size_t i = 0; i < qp_file_count(job->file, QP_FILES); i++) {
         const qp_entry *entry = qp_file_entry(job->file, QP_FILES, i);
@@ -196,7 +236,7 @@ static qp_status write_folder(export_job *job, const char *folder, qp_error *err
         QP_TRY(copy_companion(job, entry, error));
     }
     QP_TRY(open_in_folder(job, folder, weights_name, error));
-    return write_weights(job, true, error);
+    return write_weights(job, FOR_TRANSFORMERS, error);
 }
 
 qp_status qp_export(const qp_file *file, const char *path, const qp_export_options *options,
@@ -207,9 +247,10 @@ qp_status qp_export(const qp_file *file, const char *path, const qp_export_optio
     if (job.options.dtype && !qp_dtype_is_wide_float(job.options.dtype))
         return QP_FAIL(error, QP_ERROR_TYPE, "cannot decode to %s",
                        qp_dtype_label(job.options.dtype));
-    if (qp_ends_with(path, ".safetensors")) {
+    bool is_gguf = qp_ends_with(path, ".gguf");
+    if (is_gguf || qp_ends_with(path, ".safetensors")) {
         QP_TRY(open_output(&job, path, error));
-        QP_TRY(write_weights(&job, false, error));
+        QP_TRY(write_weights(&job, is_gguf ? GGUF : SAFETENSORS, error));
     } else {
         QP_TRY(write_folder(&job, path, error));
     }

@@ -1,19 +1,18 @@
-/* Copies a model into a writer, quantizing, packing or trimming on the way. */
+/* Copies a model into a writer, quantizing, packing, importing or trimming on the way. */
+#include "convert/gguf.h"
 #include "convert/progress.h"
 #include "convert/rules.h"
 #include "ops/ops.h"
 #include "store/store.h"
 
-enum { LARGEST_COMPANION = 128 << 20 };
-
 typedef struct {
     const qp_source *source;
     qp_writer *writer;
     qp_meter meter;
-    const int *widths; /* NULL when packing */
+    const int *widths; /* NULL unless it quantizes */
     qp_quantize_options quantize;
     qp_interval part;
-    bool tensors_only;
+    bool tensors_only, imports;
 } conversion;
 
 /* Lets the caller interrupt inside a large tensor. */
@@ -31,6 +30,20 @@ static qp_status read_watched(qp_feed *feed, int64_t first, int64_t count, const
     return watched->inner->read(watched->inner, first, count, out, error);
 }
 
+static qp_status import_blocks(const conversion *job, qp_source_feed *input, qp_tensor **out,
+                               qp_error *error) {
+    const qp_source_tensor *tensor = input->tensor;
+    QP_SCOPED(qp_spill_drop) qp_spill spill = {.folder = qp_writer_folder(job->writer)};
+    QP_TRY(qp_blocks_allocate(tensor->blocks, &tensor->shape, &spill, out, error));
+    for (int64_t first = 0; first < tensor->shape.size; first += QP_CURSOR_STEP) {
+        int64_t count = qp_min(QP_CURSOR_STEP, tensor->shape.size - first);
+        QP_TRY(qp_meter_report(&job->meter, tensor->name, (double)first, error));
+        QP_TRY(qp_source_read_blocks(input, first, count, *out, first, error));
+        qp_spill_evict(&spill);
+    }
+    return QP_OK;
+}
+
 static qp_status convert_tensor(const conversion *job, size_t position, qp_error *error) {
     const qp_source_tensor *tensor = qp_source_at(job->source, position);
     if (tensor->tied_to)
@@ -46,8 +59,11 @@ static qp_status convert_tensor(const conversion *job, size_t position, qp_error
     options.bits = job->widths ? job->widths[position] : QP_KEEP;
     QP_SCOPED(qp_tensor_drop) qp_tensor *packed = NULL;
     qp_conversion how = {.quantize = options.bits == QP_KEEP ? NULL : &options,
-                         .packs = !job->widths && qp_dtype_is_integer(tensor->dtype)};
-    if (status == QP_OK && (how.quantize || how.packs))
+                         .packs =
+                             !job->widths && !job->imports && qp_dtype_is_integer(tensor->dtype)};
+    if (status == QP_OK && tensor->blocks)
+        status = import_blocks(job, &input, &packed, error);
+    else if (status == QP_OK && (how.quantize || how.packs))
         status = qp_writer_convert(job->writer, &watched.feed, &how, &packed, error);
     if (status != QP_OK) {
         qp_source_blame(tensor, error);
@@ -63,8 +79,8 @@ static qp_status convert_tensor(const conversion *job, size_t position, qp_error
 
 static qp_status copy_companion(const qp_companion *file, qp_writer *writer, qp_error *error) {
     QP_SCOPED(qp_buffer_drop) qp_buffer contents = {0};
-    QP_TRY_IN(qp_read_whole_file(file->path, LARGEST_COMPANION, &contents, error), error, QP_PATH,
-              file->path);
+    QP_TRY_IN(qp_read_whole_file(file->path, QP_LARGEST_COMPANION, &contents, error), error,
+              QP_PATH, file->path);
     return qp_writer_add_bytes(writer, QP_FILES, file->name, contents.bytes, contents.size, error);
 }
 
@@ -78,7 +94,10 @@ static qp_status copy_extras(const conversion *job, qp_error *error) {
     }
     for (size_t i = 0; i < source->files.size / sizeof(qp_companion); i++)
         QP_TRY(copy_companion((const qp_companion *)source->files.bytes + i, job->writer, error));
-    return QP_OK;
+    const qp_buffer *header = &source->gguf_header;
+    return header->size ? qp_writer_add_bytes(job->writer, QP_FILES, QP_GGUF_HEADER_NAME,
+                                              header->bytes, header->size, error)
+                        : QP_OK;
 }
 
 static qp_status convert(conversion *job, qp_error *error) {
@@ -109,7 +128,8 @@ static qp_status quantize_model(const qp_source *source, const qp_model_options 
                       widths,
                       {0},
                       options.part ? *options.part : (qp_interval){0, count},
-                      options.tensors_only};
+                      options.tensors_only,
+                      false};
     if (job.part.start < 0 || job.part.start > job.part.stop || job.part.stop > count)
         return QP_FAIL(error, QP_ERROR_INDEX, "the part is out of range for %zu tensors",
                        qp_source_count(source));
@@ -134,13 +154,28 @@ qp_status qp_quantize_model(const qp_source *source, const qp_model_options *opt
     return spoil_on_failure(writer, quantize_model(source, options, writer, error));
 }
 
-qp_status qp_pack_model(const qp_source *source, const qp_progress *progress, qp_writer *writer,
-                        qp_error *error) {
-    conversion job = {
-        .source = source, .writer = writer, .part.stop = (int64_t)qp_source_count(source)};
+static qp_status copy_exactly(const qp_source *source, const qp_progress *progress, bool imports,
+                              qp_writer *writer, qp_error *error) {
+    if (imports && !source->gguf_header.size)
+        return QP_FAIL(error, QP_ERROR_FORMAT, QP_PATH ": only a GGUF file can be imported",
+                       source->path ? source->path : "the arrays");
+    conversion job = {.source = source,
+                      .writer = writer,
+                      .part.stop = (int64_t)qp_source_count(source),
+                      .imports = imports};
     if (progress)
         job.meter.progress = *progress;
-    return spoil_on_failure(writer, convert(&job, error));
+    return convert(&job, error);
+}
+
+qp_status qp_pack_model(const qp_source *source, const qp_progress *progress, qp_writer *writer,
+                        qp_error *error) {
+    return spoil_on_failure(writer, copy_exactly(source, progress, false, writer, error));
+}
+
+qp_status qp_import_model(const qp_source *source, const qp_progress *progress, qp_writer *writer,
+                          qp_error *error) {
+    return spoil_on_failure(writer, copy_exactly(source, progress, true, writer, error));
 }
 
 static qp_status trim(const qp_file *file, int max_bits, qp_meter meter, qp_writer *writer,

@@ -103,7 +103,7 @@ qp_status qp_list_npy(qp_source *source, qp_stream *file, qp_error *error) {
 static qp_status add_member(qp_source *source, const char *path, zip_uint64_t member,
                             qp_error *error) {
     zip_stat_t about;
-    if (zip_stat_index(source->archive, member, 0, &about) != 0)
+    if (zip_stat_index(source->archive, member, ZIP_FL_ENC_RAW, &about) != 0)
         return QP_FAIL(error, QP_ERROR_FORMAT, "the archive is damaged: %s",
                        zip_strerror(source->archive));
     if (qp_ends_with(about.name, "/"))

@@ -61,6 +61,8 @@ static qp_status list_by_content(qp_source *source, qp_stream *file, qp_error *e
         return qp_list_safetensors(source, file, error);
     if (begins(start, length, "\223NUMPY"))
         return qp_list_npy(source, file, error);
+    if (begins(start, length, "GGUF"))
+        return qp_list_gguf(source, file, error);
     if (begins(start, length, "PK"))
         return qp_list_npz(source, file, error);
     if (start[0] == '\200' && start[1] >= 2 && start[1] <= 5)
@@ -68,11 +70,11 @@ static qp_status list_by_content(qp_source *source, qp_stream *file, qp_error *e
     if (qp_ends_with(file->path, ".json") && file->path == source->shard_index)
         return qp_list_shard_index(source, file, error);
     const char *what = !length                            ? "empty"
-                       : begins(start, length, "GGUF")    ? "GGUF"
                        : begins(start, length, "\211HDF") ? "HDF5"
                                                           : "truncated or of an unknown format";
     return QP_FAIL(error, QP_ERROR_FORMAT,
-                   "the file is %s; expected safetensors, .npy, .npz or a model's folder", what);
+                   "the file is %s; expected safetensors, GGUF, .npy, .npz or a model's folder",
+                   what);
 }
 
 static qp_status list_file(qp_source *source, const char *path, qp_error *error) {
@@ -121,18 +123,18 @@ void qp_source_blame(const qp_source_tensor *tensor, qp_error *error) {
         qp_error_prefix(error, QP_PATH, tensor->stream.path);
 }
 
-static void drop_source(qp_source **source) {
+void qp_source_drop(qp_source **source) {
     qp_source_free(*source);
 }
 
-static qp_status new_source(qp_source **out, qp_error *error) {
+qp_status qp_source_new(qp_source **out, qp_error *error) {
     *out = calloc(1, sizeof **out);
     return *out && ((*out)->metadata = json_object()) ? QP_OK : QP_FAIL_MEMORY(error);
 }
 
 qp_status qp_source_open(const char *path, qp_source **out, qp_error *error) {
-    QP_SCOPED(drop_source) qp_source *source = NULL;
-    QP_TRY(new_source(&source, error));
+    QP_SCOPED(qp_source_drop) qp_source *source = NULL;
+    QP_TRY(qp_source_new(&source, error));
     QP_TRY(qp_source_add_path(source, NULL, path, &source->path, error));
     struct stat about;
     bool is_folder = stat(path, &about) == 0 && S_ISDIR(about.st_mode);
@@ -176,8 +178,8 @@ static qp_status add_array(qp_source *source, const qp_named_array *named, json_
 
 qp_status qp_source_from_arrays(const qp_named_array *arrays, size_t count, qp_source **out,
                                 qp_error *error) {
-    QP_SCOPED(drop_source) qp_source *source = NULL;
-    QP_TRY(new_source(&source, error));
+    QP_SCOPED(qp_source_drop) qp_source *source = NULL;
+    QP_TRY(qp_source_new(&source, error));
     json_auto_t *views = json_object();
     for (size_t i = 0; i < count; i++)
         QP_TRY_IN(add_array(source, &arrays[i], views, error), error, "tensor " QP_NAME,
@@ -203,10 +205,8 @@ size_t qp_source_tensor_count(const qp_source *source) {
 }
 
 int64_t qp_source_tensor_nbytes(const qp_source *source, size_t position) {
-    if (position >= qp_source_count(source))
-        return 0;
-    const qp_source_tensor *tensor = qp_source_at(source, position);
-    return tensor->shape.size * (int64_t)qp_dtype_size(tensor->dtype);
+    return position < qp_source_count(source) ? qp_stored_nbytes(qp_source_at(source, position))
+                                              : 0;
 }
 
 void qp_source_free(qp_source *source) {
@@ -219,6 +219,7 @@ void qp_source_free(qp_source *source) {
     qp_buffer_drop(&source->tensors);
     qp_buffer_drop(&source->paths);
     qp_buffer_drop(&source->files);
+    qp_buffer_drop(&source->gguf_header);
     json_decref(source->metadata);
     if (source->archive)
         zip_discard(source->archive);

@@ -4,11 +4,14 @@
 
 #include <qplanes/convert.h>
 
+#include "convert/blocks.h"
 #include "core/feed.h"
 #include "core/memory.h"
 
 #include <jansson.h>
 #include <zip.h>
+
+enum { QP_LARGEST_COMPANION = 128 << 20 };
 
 /* Bytes to read: a file, or a member of a zip archive. */
 typedef struct qp_stream {
@@ -41,7 +44,13 @@ typedef struct qp_source_tensor {
     qp_stream stream;
     int64_t offset;
     bool big_endian, column_major;
+    const qp_block_layout *blocks; /* if it is quantized; it then has no feed of elements */
 } qp_source_tensor;
+
+QP_INLINE int64_t qp_stored_nbytes(const qp_source_tensor *tensor) {
+    return tensor->blocks ? qp_blocks_nbytes(tensor->blocks, tensor->shape.size)
+                          : tensor->shape.size * (int64_t)qp_dtype_size(tensor->dtype);
+}
 
 struct qp_source {
     const char *path;        /* NULL for arrays in memory */
@@ -52,7 +61,12 @@ struct qp_source {
     qp_buffer files;         /* of qp_companion */
     char quantized[64];      /* the method that a config file names, if any */
     zip_t *archive;
+    qp_buffer gguf_header;
 };
+
+/* Sets `*out` even when it fails. */
+qp_status qp_source_new(qp_source **out, qp_error *error);
+void qp_source_drop(qp_source **source);
 
 typedef struct qp_companion {
     const char *path, *name;
@@ -88,10 +102,14 @@ typedef struct qp_source_feed {
 /* Close the feed even after a failure. It may need a temporary file in the folder. */
 qp_status qp_source_feed_open(qp_source_feed *feed, const qp_source_tensor *tensor,
                               const char *folder, qp_error *error);
+/* Puts whole blocks, from element `first` on, into a tensor from its element `at` on. */
+qp_status qp_source_read_blocks(qp_source_feed *feed, int64_t first, int64_t count,
+                                qp_tensor *tensor, int64_t at, qp_error *error);
 void qp_source_feed_close(qp_source_feed *feed);
 
 /* The formats. Their messages leave the path to the caller. */
 qp_status qp_list_safetensors(qp_source *source, qp_stream *file, qp_error *error);
+qp_status qp_list_gguf(qp_source *source, qp_stream *file, qp_error *error);
 qp_status qp_list_npy(qp_source *source, qp_stream *file, qp_error *error);
 qp_status qp_list_npz(qp_source *source, qp_stream *file, qp_error *error);
 qp_status qp_list_shard_index(qp_source *source, qp_stream *file, qp_error *error);

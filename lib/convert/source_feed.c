@@ -106,6 +106,16 @@ qp_status qp_source_feed_open(qp_source_feed *feed, const qp_source_tensor *tens
     return QP_OK;
 }
 
+qp_status qp_source_read_blocks(qp_source_feed *feed, int64_t first, int64_t count,
+                                qp_tensor *tensor, int64_t at, qp_error *error) {
+    const qp_block_layout *layout = feed->tensor->blocks;
+    int64_t nbytes = qp_blocks_nbytes(layout, count);
+    QP_TRY(qp_feed_reserve(&feed->feed, qp_divide_up(nbytes, element_size(feed->tensor)), error));
+    QP_TRY(qp_stream_read(&feed->stream, feed->tensor->offset + qp_blocks_nbytes(layout, first),
+                          feed->feed.scratch, nbytes, error));
+    return qp_blocks_read(layout, feed->feed.scratch, at, count, tensor, error);
+}
+
 void qp_source_feed_close(qp_source_feed *feed) {
     qp_array_feed_drop(&feed->window);
     qp_stream_close(&feed->stream);

@@ -6,7 +6,7 @@
 
 typedef struct qp_spill {
     const char *folder;
-    qp_storage *parts[4]; /* the planes, and three parameters */
+    qp_storage *parts[7]; /* the planes, and three parameters that may have scales of their own */
 } qp_spill;
 
 /* As qp_storage_new, which it is for a small storage or with no spill. */

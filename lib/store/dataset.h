@@ -94,6 +94,9 @@ qp_status qp_dataset_read_part(const qp_dataset *dataset, qp_dataset_part part, 
  */
 qp_status qp_dataset_map(const qp_dataset *dataset, qp_dataset_part part,
                          const qp_block_checks *checks, qp_storage **out, qp_error *error);
+/* What one line takes in the file. */
+qp_status qp_dataset_line_size(const qp_dataset *dataset, int64_t line, int64_t *out,
+                               qp_error *error);
 /* All of a dataset that has one line, unchecked. */
 qp_status qp_dataset_read(const qp_dataset *dataset, void *out, qp_error *error);
 

@@ -66,15 +66,35 @@ static size_t stored_capacity(const qp_dataset *dataset) {
     return dataset->chunking.nbytes * 2 + 64;
 }
 
-static qp_status read_stored_chunk(const qp_dataset *dataset, const qp_chunk *chunk, void *out,
-                                   size_t *length, bool *is_plain, qp_error *error) {
+static qp_status find_chunk(const qp_dataset *dataset, const qp_chunk *chunk, size_t *length,
+                            qp_error *error) {
     QP_ENTER_HDF5();
     hsize_t stored = 0;
     if (H5Dget_chunk_storage_size(dataset->handle, chunk->start, &stored) < 0 || stored == 0 ||
         stored > stored_capacity(dataset))
         return QP_FAIL_DAMAGED(error, "a chunk is missing or has a wrong size");
-    uint32_t skipped_filters = 0;
     *length = stored;
+    return QP_OK;
+}
+
+qp_status qp_dataset_line_size(const qp_dataset *dataset, int64_t line, int64_t *out,
+                               qp_error *error) {
+    int64_t chunks = dataset->chunking.count / qp_line_count(&dataset->spec);
+    *out = chunks ? 0 : qp_line_bytes(&dataset->spec);
+    for (int64_t i = line * chunks; i < (line + 1) * chunks; i++) {
+        qp_chunk chunk = qp_chunk_at(&dataset->spec, &dataset->chunking, i);
+        size_t length;
+        QP_TRY(find_chunk(dataset, &chunk, &length, error));
+        *out += (int64_t)length;
+    }
+    return QP_OK;
+}
+
+static qp_status read_stored_chunk(const qp_dataset *dataset, const qp_chunk *chunk, void *out,
+                                   size_t *length, bool *is_plain, qp_error *error) {
+    QP_ENTER_HDF5();
+    QP_TRY(find_chunk(dataset, chunk, length, error));
+    uint32_t skipped_filters = 0;
 #if H5_VERSION_GE(2, 0, 0)
     herr_t read =
         H5Dread_chunk2(dataset->handle, H5P_DEFAULT, chunk->start, &skipped_filters, out, length);

@@ -253,9 +253,25 @@ qp_status qp_file_details(const qp_file *file, const qp_entry *entry, qp_details
     details.group_size = header->groups.size;
     details.stored_bytes = tensor.stored->stored_bytes;
     details.compressed = tensor.stored->compressed;
+    details.memory_bytes = qp_node_memory_bytes(tensor.stored);
     details.digest = tensor.stored->digest;
     details.quality = header->quality;
     details.shard_bytes = qp_node_plan_bytes(copy, qp_record_of(entry)->link);
     memcpy(out, &details, details.size);
     return QP_OK;
+}
+
+static qp_status plane_sizes(const qp_file *file, const qp_entry *entry, int64_t *out,
+                             qp_error *error) {
+    QP_OPEN_TENSOR(tensor);
+    QP_TRY(qp_tensor_open(file, entry, &tensor, error));
+    for (int plane = 0; plane < entry->bits; plane++)
+        QP_TRY(qp_dataset_line_size(&tensor.stored->datasets[QP_MEMBER_PLANES], plane, &out[plane],
+                                    error));
+    return QP_OK;
+}
+
+qp_status qp_file_plane_sizes(const qp_file *file, const qp_entry *entry, int64_t *out,
+                              qp_error *error) {
+    return qp_blame_entry(plane_sizes(file, entry, out, error), file, entry, error);
 }

@@ -75,6 +75,7 @@ qp_status qp_node_read_elements(const qp_stored_node *stored, const qp_backend *
                                 int64_t first, int64_t count, void *out, qp_error *error);
 qp_status qp_node_map_elements(const qp_stored_node *stored, int64_t first, int64_t count,
                                qp_storage **out, qp_error *error);
+int64_t qp_node_memory_bytes(const qp_stored_node *stored);
 /* About how many elements, with their parameters, make a piece to work on. */
 int64_t qp_node_piece(const qp_stored_node *stored);
 qp_status qp_node_verify(const qp_stored_node *stored, qp_error *error);

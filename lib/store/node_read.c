@@ -1,9 +1,7 @@
 /* Reads the data of an open tensor. */
 #include "core/backend.h"
 #include "store/node.h"
-
-/* A piece starts on a block of its planes, in all but the largest tensors. */
-enum { PIECE_UNIT = 1 << 20 };
+#include "store/store.h"
 
 qp_status qp_node_planes_over(const qp_stored_node *stored, int max_bits, int *out,
                               qp_error *error) {
@@ -150,19 +148,19 @@ qp_status qp_node_map_elements(const qp_stored_node *stored, int64_t first, int6
     return QP_OK;
 }
 
-static int64_t bytes_in_memory(const qp_stored_node *stored) {
+int64_t qp_node_memory_bytes(const qp_stored_node *stored) {
     int64_t total = 0;
     for (qp_member member = 0; member < QP_MEMBER_END; member++) {
         const qp_dataset_spec *spec = &stored->datasets[member].spec;
-        total += stored->groups[member] ? bytes_in_memory(stored->groups[member])
+        total += stored->groups[member] ? qp_node_memory_bytes(stored->groups[member])
                                         : qp_line_count(spec) * qp_line_bytes(spec);
     }
     return total;
 }
 
 int64_t qp_node_piece(const qp_stored_node *stored) {
-    int64_t pieces = qp_max(qp_divide_up(bytes_in_memory(stored), QP_SLAB_BYTES), 1);
-    return qp_round_up(stored->header.shape.size / pieces + 1, PIECE_UNIT);
+    int64_t pieces = qp_max(qp_divide_up(qp_node_memory_bytes(stored), QP_SLAB_BYTES), 1);
+    return qp_round_up(stored->header.shape.size / pieces + 1, QP_CURSOR_STEP);
 }
 
 static qp_status verify_dataset(const qp_stored_node *stored, qp_member member, qp_error *error) {

@@ -4,10 +4,10 @@ import ctypes
 import importlib.util
 from pathlib import Path
 
+import gguf
 import numpy as np
 
 BLOCK = 256
-BYTES_PER_BLOCK = {"q4_K": 144, "q5_K": 176}
 
 _folder = Path(importlib.util.find_spec("llama_cpp").origin).parent / "lib"
 _base = ctypes.CDLL(_folder / "libggml-base.so")
@@ -21,7 +21,8 @@ def _call(function, source, target, count):
 
 
 def empty_blocks(kind, count):
-    return np.empty(count // BLOCK * BYTES_PER_BLOCK[kind], np.uint8)
+    each, nbytes = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[kind.upper()]]
+    return np.empty(count // each * nbytes, np.uint8)
 
 
 def quantize(kind, values, blocks):

@@ -1,5 +1,5 @@
 /* libFuzzer's entry to the parsers. QPLANES_FUZZ chooses one: source, chunk, index or name. */
-#include "convert/source.h"
+#include "convert/values.h"
 #include "core/text.h"
 #include "store/index.h"
 #include "store/lz4_filter.h"
@@ -15,18 +15,19 @@ static void require(bool holds) {
         abort();
 }
 
-static void read_start(const qp_source_tensor *tensor) {
-    QP_SCOPED(qp_source_feed_close) qp_source_feed input;
-    const void *elements;
-    int64_t size = (int64_t)qp_dtype_size(tensor->dtype);
-    int64_t count = qp_min(tensor->shape.size, MOST_BYTES / size);
+static void read_start(const qp_any_model *model, size_t position) {
+    QP_SCOPED(qp_values_drop) qp_values values = {.dtype = QP_NO_DTYPE};
+    if (qp_values_open(&values, model, position, NULL) != QP_OK)
+        return;
+    int64_t size = (int64_t)qp_dtype_size(values.dtype);
+    int64_t count = qp_min(values.shape.size, MOST_BYTES / size);
     static char copy[MOST_BYTES];
-    if (qp_source_feed_open(&input, tensor, ".", NULL) == QP_OK && count &&
-        input.feed.read(&input.feed, 0, count, &elements, NULL) == QP_OK)
+    const void *elements;
+    if (count && qp_values_read(&values, 0, count, &elements, NULL) == QP_OK)
         memcpy(copy, elements, count * size);
 }
 
-/* safetensors, npy or npz, by its first bytes. */
+/* safetensors, GGUF, npy or npz, by its first bytes. */
 static void fuzz_source(const uint8_t *bytes, size_t nbytes) {
     int descriptor = memfd_create("input", 0);
     require(write(descriptor, bytes, nbytes) == (ssize_t)nbytes);
@@ -36,7 +37,7 @@ static void fuzz_source(const uint8_t *bytes, size_t nbytes) {
     qp_error error;
     if (qp_source_open(path, &source, &error) == QP_OK)
         for (size_t i = 0; i < qp_source_count(source); i++)
-            read_start(qp_source_at(source, i));
+            read_start(&(qp_any_model){.source = source}, i);
     qp_source_free(source);
     close(descriptor);
 }

@@ -3,6 +3,7 @@
 import io
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 import h5py
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+import gguf_files
 from support import ROOT, tool
 
 SAMPLES = ROOT / "format-spec/samples"
@@ -36,7 +38,15 @@ def first_chunk(file):
     return file["files/vocab.txt"].id.read_direct_chunk((0,))[1]
 
 
+def gguf_file(kind):
+    with tempfile.TemporaryDirectory() as folder:
+        tensors = {"w": gguf_files.random_blocks(kind, 256), "b": np.ones(2, np.float16)}
+        gguf_files.write(tensors, f"{folder}/seed", lambda out: out.add_array("a", [["b"], [1.5]]))
+        return Path(folder, "seed").read_bytes()
+
+
 SEEDS = {
+    ("source", "GGUF"): [gguf_file(kind) for kind in gguf_files.KEPT],
     ("source", "safetensors"): [safetensors.numpy.save({k: ARRAYS[k] for k in "bcd"}, {"a": "b"})],
     ("source", "npy"): [saved(np.save, array) for array in ARRAYS.values()],
     ("source", "npz"): [saved(save, **ARRAYS) for save in (np.savez, np.savez_compressed)],

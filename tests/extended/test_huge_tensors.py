@@ -1,9 +1,11 @@
+import filecmp
 import subprocess
 
 import numpy as np
 import pytest
 import safetensors.numpy
 
+import gguf_files
 import qplanes as qp
 from support import COMMAND, normal, relative_error, run_json
 
@@ -66,6 +68,14 @@ def test_the_command_needs_less_than_256_mb(order, options):
     assert max(peaks) < 256
     with qp.safe_open("m.h5") as file:
         assert relative_error(source[-9:], file.get_slice("w")[-9:]) < 0.11
+
+
+def test_gguf_needs_little_memory():
+    blocks, kind = gguf_files.random_blocks("Q4_K", 1001, 4096)
+    gguf_files.write({"w": (np.tile(blocks, (300, 1)), kind)})
+    for words in "import in.gguf m.h5", "export m.h5 out.gguf", "diff in.gguf m.h5":
+        assert peak_megabytes(*words.split()) < 256
+    assert filecmp.cmp("in.gguf", "out.gguf", shallow=False)
 
 
 def test_many_tensors_need_little_memory():

@@ -226,7 +226,8 @@ def test_not_even_force_replaces_the_input(model):
 
 def test_export_refuses_other_formats():
     qp.save_file({}, "m.h5")
-    assert ".safetensors" in run("export", "m.h5", "out.gguf", status=1).stderr
+    assert ".safetensors" in run("export", "m.h5", "out.npz", status=1).stderr
+    assert "not imported from GGUF" in run("export", "m.h5", "out.gguf", status=1).stderr
 
 
 def test_info(model):
