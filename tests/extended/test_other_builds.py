@@ -36,7 +36,9 @@ def test_thread_sanitizer():
 def install_hdf5(version):
     prefix = ROOT / f"build/hdf5-{version}"
     if not prefix.exists():
-        tool("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", f"hdf5={version}.*")
+        # The system's libzip would load an OpenSSL that is too old for this HDF5.
+        packages = f"hdf5={version}.*", "libzip"
+        tool("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *packages)
     return prefix
 
 
@@ -49,14 +51,16 @@ def installations(tmp_path_factory):
     found = {"system": (COMMAND, Path(shutil.which("h5dump")).parent)}
     for version in VERSIONS:
         prefix = install_hdf5(version)
-        # Not every package has this file, and the others beside it would bring in other libraries.
-        (top / "hdf5.pc").write_text(
-            f"Name: hdf5\nDescription:\nVersion: {version}\n"
-            f"Cflags: -I{prefix}/include\nLibs: -L{prefix}/lib -lhdf5\n"
-        )
+        # Not every package has such a file, and those beside it would bring in other libraries.
+        for package, library in ("hdf5", "hdf5"), ("libzip", "zip"):
+            (top / f"{package}.pc").write_text(
+                f"Name: {package}\nDescription:\nVersion: {version}\n"
+                f"Cflags: -I{prefix}/include\nLibs: -L{prefix}/lib -l{library}\n"
+            )
         names = [f"test_{name}" for name in ("file", "damage", "threads")]
         environment = os.environ | {"PKG_CONFIG_PATH": str(top)}
-        build(top / "build", ["qplanes_command", *names], "-U*store_libraries*", env=environment)
+        forget = "-U*store_libraries*", "-U*libzip*"
+        build(top / "build", ["qplanes_command", *names], *forget, env=environment)
         for name in names:
             tool(top / "build/tests" / name)
         command = shutil.copy(top / "build/qplanes", top / f"qplanes-{version}")
