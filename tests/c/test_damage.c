@@ -11,6 +11,12 @@ typedef struct {
     uint64_t hashes[QP_SHARDS][MOST_ENTRIES];
 } contents;
 
+/* libhdf5 itself loses a few hundred bytes on each header that fails its checksum. */
+// NOLINTNEXTLINE(*-reserved-identifier,cert-dcl*): the sanitizer's name
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void) {
+    return "leak:libhdf5";
+}
+
 static void assert_clear_error(qp_status status) {
     if (status != QP_ERROR_FORMAT || !strstr(error.message, "model.h5"))
         fail_msg("status %d: %s", status, error.message);
@@ -87,12 +93,14 @@ static void damage_file(const char *path, const contents *whole) {
 static void damage_model(void) {
     contents whole;
     assert_true(survey(&whole));
+    size_t descriptors = count_paths("/proc/self/fd/*");
     glob_t files;
     assert_int_equal(glob("*.h5", 0, NULL, &files), 0);
     for (size_t i = 0; i < files.gl_pathc; i++)
         damage_file(files.gl_pathv[i], &whole);
     globfree(&files);
     assert_false(is_noticed(&whole));
+    assert_int_equal(count_paths("/proc/self/fd/*"), descriptors);
 }
 
 TEST(plain_datasets_and_nested_parameters) {
