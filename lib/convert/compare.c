@@ -2,6 +2,7 @@
 #include "convert/progress.h"
 #include "convert/values.h"
 #include "core/parallel.h"
+#include "kernels/codes.h"
 
 #include <math.h>
 
@@ -38,13 +39,11 @@ static qp_status prepare_table(comparison *job, qp_dtype dtype, qp_error *error)
     return QP_OK;
 }
 
-static __int128 integer_at(const comparison *job, int side, int64_t position) {
-    size_t size = qp_dtype_size(job->dtypes[side]), unused = 64 - 8 * size;
+static qp_wide integer_at(const comparison *job, int side, int64_t position) {
+    size_t size = qp_dtype_size(job->dtypes[side]);
     uint64_t bits = 0;
     memcpy(&bits, job->values[side] + position * size, size);
-    if (qp_dtype_is_signed_integer(job->dtypes[side]))
-        return (int64_t)(bits << unused) >> unused;
-    return bits;
+    return value_of_code(bits, qp_dtype_range(job->dtypes[side]));
 }
 
 static void widen(const comparison *job, int side, int64_t first, int64_t count, double *out) {

@@ -2,6 +2,7 @@
 #include "convert/gguf.h"
 
 #include "core/text.h"
+#include "kernels/codes.h"
 
 #include <inttypes.h>
 
@@ -92,15 +93,14 @@ static qp_status skip_values(parser *in, uint64_t type, uint64_t count, int dept
 }
 
 static void print_scalar(qp_dtype dtype, uint64_t bits, qp_buffer *text) {
-    int unused = 64 - 8 * (int)qp_dtype_size(dtype);
     if (dtype == QP_BOOL) {
         qp_buffer_print(text, "%s", bits ? "true" : "false");
     } else if (qp_dtype_is_signed_integer(dtype)) {
-        qp_buffer_print(text, "%" PRId64, (int64_t)(bits << unused) >> unused);
+        qp_buffer_print(text, "%" PRId64, (int64_t)value_of_code(bits, qp_dtype_range(dtype)));
     } else if (!qp_dtype_is_float(dtype)) {
         qp_buffer_print(text, "%" PRIu64, bits);
     } else {
-        qp_buffer_print(text, "%.*g", unused ? 9 : 17, qp_float_value(dtype, &bits));
+        qp_buffer_print(text, "%.*g", dtype == QP_FLOAT32 ? 9 : 17, qp_float_value(dtype, &bits));
         /* The caller's locale may have this decimal point. */
         char *comma = text->failed ? NULL : strchr(text->bytes, ',');
         if (comma)

@@ -55,7 +55,6 @@ static qp_status convert_tensor(const conversion *job, size_t position, qp_error
     watched.feed.read = read_watched;
 
     qp_quantize_options options = job->quantize;
-    options.size = sizeof options;
     options.bits = job->widths ? job->widths[position] : QP_KEEP;
     QP_SCOPED(qp_tensor_drop) qp_tensor *packed = NULL;
     qp_conversion how = {.quantize = options.bits == QP_KEEP ? NULL : &options,

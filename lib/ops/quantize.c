@@ -201,6 +201,7 @@ static qp_status fit(qp_feed *feed, qp_quantize_job job, qp_tensor **out, qp_err
 qp_status qp_read_quantize_options(const qp_quantize_options *given, qp_quantize_options *out,
                                    qp_error *error) {
     QP_TRY(qp_read_options(out, sizeof *out, given, error));
+    out->size = sizeof *out;
     out->bits = out->bits ? out->bits : DEFAULT_BITS;
     out->group_size = out->group_size ? out->group_size : DEFAULT_GROUP_SIZE;
     if (out->bits < 1 || out->bits > QP_MAX_QUANTIZE_BITS)
