@@ -87,6 +87,20 @@ def sharded():
     return tensors, {"max_shard_size": "8KB", "metadata": {"a": "b"}, "files": {"c.json": b"{}"}}
 
 
+def folded():
+    weights = random.standard_t(5, (64, 200)).astype(np.float32)
+    steady = weights.copy()
+    steady[:, 70] = 1.5 + weights[:, 70] / 999
+    sized = qp.quantize(weights, bpw=4.5)
+    tensors = {
+        "sized": sized,
+        "steady_column": qp.quantize(steady, bpw=3),
+        "far_from_zero": qp.quantize(weights.ravel()[:4099].astype(np.float64) + 99, bpw=6),
+        "dropped": sized.top_planes(sized.bits - 2),
+    }
+    return tensors, {}
+
+
 def plain(tensor):
     """The types that the expected values use: NumPy's own."""
     array = np.asarray(tensor)
@@ -96,7 +110,7 @@ def plain(tensor):
 
 
 if __name__ == "__main__":
-    for make in example, integers, quantized, kept, compressed, sharded:
+    for make in example, integers, quantized, kept, compressed, sharded, folded:
         tensors, options = make()
         path = FOLDER / f"v1-{make.__name__}.h5"
         if not path.exists():

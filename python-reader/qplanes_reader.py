@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import h5py
-import hdf5plugin  # noqa: F401 - registers the LZ4 filter
+import hdf5plugin  # noqa: F401 - registers the LZ4 and zstd filters
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,7 +24,7 @@ Path = str | os.PathLike[str]
 VERSION = 1
 ATTRIBUTES = {"shape", "source_dtype", "block_size", "bits", "precision", "signed", "scale", "bias"}
 ATTRIBUTES |= {"offset", "group_axis", "group_size", "dropped", "method", "error"}
-ATTRIBUTES |= {"worst_row_error"}
+ATTRIBUTES |= {"worst_row_error", "folded"}
 MEMBERS = {"planes", "scale", "bias", "offset", "levels", "data", "checksums"}
 
 
@@ -68,7 +68,10 @@ def read_codes(group: h5py.Group) -> Array:
     """A packed tensor's codes, as int64 if they are signed and uint64 if not."""
     shape, bits = tuple(group.attrs["shape"]), int(group.attrs["bits"])
     codes = np.zeros(math.prod(shape), np.uint64)
-    for position, plane in enumerate(_array(group["planes"])):
+    planes = _array(group["planes"])
+    if group.attrs.get("folded"):
+        planes[:-1] ^= planes[-1]
+    for position, plane in enumerate(planes):
         codes |= np.unpackbits(plane, count=codes.size).astype(np.uint64) << np.uint64(position)
     if group.attrs["signed"]:
         return ((codes << np.uint64(64 - bits)).view(np.int64) >> (64 - bits)).reshape(shape)

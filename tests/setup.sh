@@ -21,7 +21,7 @@ install_packages() {
 install_qplanes() {
     install_packages build-essential ca-certificates cmake ninja-build pkg-config \
         python3-dev python3-venv libhdf5-dev hdf5-tools hdf5-filter-plugin \
-        liblz4-dev libxxhash-dev libjansson-dev libzip-dev
+        liblz4-dev libzstd-dev libxxhash-dev libjansson-dev libzip-dev
     python3 -c 'import sys; sys.exit(sys.version_info < (3, 11) and "qplanes needs Python 3.11")'
     [[ -x build/venv/bin/pip ]] || python3 -m venv build/venv
     export PATH="$PWD/build/venv/bin:$PATH"

@@ -23,7 +23,8 @@ typedef enum {
     OPTION_JSON = 1 << 8,
     OPTION_MAX_BITS = 1 << 9,
     OPTION_MAX_SHARD_SIZE = 1 << 10,
-    OPTION_HELP = 1 << 11
+    OPTION_BPW = 1 << 11,
+    OPTION_HELP = 1 << 12
 } option_flag;
 
 typedef struct {
@@ -52,6 +53,7 @@ extern const subcommand quantize_command, pack_command, import_command, trim_com
 /* options.c. Returns 0, or EXIT_MISUSE after a message. The caller frees `rules`. */
 int parse_arguments(const subcommand *command, int count, char **words, invocation *out);
 void print_help(const subcommand *command);
+extern const char *const compression_names[];
 
 /* terminal.c */
 

@@ -22,8 +22,8 @@ static void print_tensor(const json_t *tensor, int name_width) {
     print_number(tensor, "bits_per_weight_in_memory", 9, 3);
     print_number(tensor, "error", 8, 5);
     print_number(tensor, "worst_row_error", 9, 5);
-    if (json_is_true(json_object_get(tensor, "compressed")))
-        fputs("  lz4", stdout);
+    if (strcmp(text_of(tensor, "compression"), compression_names[QP_COMPRESS_NONE]) != 0)
+        printf("  %s", text_of(tensor, "compression"));
     if (text_of(tensor, "tied_to")) {
         fputs("  tied to ", stdout);
         print_escaped(stdout, text_of(tensor, "tied_to"));

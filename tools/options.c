@@ -12,15 +12,21 @@ static bool parse_number(const char *text, int64_t most, int64_t *out) {
     return !errno && !*end && *out >= 1 && *out <= most;
 }
 
-static bool parse_width(const char *text, int *out) {
+static bool parse_bits(char *text, invocation *out) {
     int64_t bits;
     bool valid = parse_number(text, QP_MAX_QUANTIZE_BITS, &bits);
-    *out = valid ? (int)bits : 0;
+    out->quantize.bits = valid ? (int)bits : 0;
     return valid;
 }
 
-static bool parse_bits(char *text, invocation *out) {
-    return parse_width(text, &out->quantize.bits);
+static bool parse_real(const char *text, double least, double most, double *out) {
+    char *end;
+    *out = strtod(text, &end);
+    return !*end && *out >= least && *out <= most;
+}
+
+static bool parse_bpw(char *text, invocation *out) {
+    return parse_real(text, QP_MIN_BPW, QP_MAX_BPW, &out->quantize.bpw);
 }
 
 static bool parse_group_size(char *text, invocation *out) {
@@ -34,18 +40,22 @@ static bool parse_group_size(char *text, invocation *out) {
 static bool parse_rule(char *text, invocation *out) {
     char *equals = strrchr(text, '=');
     qp_rule rule = {text, QP_KEEP};
-    if (!equals || (strcmp(equals + 1, "keep") != 0 && !parse_width(equals + 1, &rule.bits)))
+    if (!equals || (strcmp(equals + 1, "keep") != 0 &&
+                    !parse_real(equals + 1, 1, QP_MAX_QUANTIZE_BITS, &rule.bits)))
         return false;
     *equals = '\0';
     out->rules[out->rule_count++] = rule;
     return true;
 }
 
+const char *const compression_names[] = {[QP_COMPRESS_AUTO] = "auto",
+                                         [QP_COMPRESS_LZ4] = "lz4",
+                                         [QP_COMPRESS_ZSTD] = "zstd",
+                                         [QP_COMPRESS_NONE] = "none"};
+
 static bool parse_compress(char *text, invocation *out) {
-    static const char *const names[] = {
-        [QP_COMPRESS_AUTO] = "auto", [QP_COMPRESS_LZ4] = "lz4", [QP_COMPRESS_NONE] = "none"};
     for (out->compression = 0; out->compression <= QP_COMPRESS_NONE; out->compression++)
-        if (strcmp(text, names[out->compression]) == 0)
+        if (strcmp(text, compression_names[out->compression]) == 0)
             return true;
     return false;
 }
@@ -72,16 +82,16 @@ static const struct {
     bool (*parse)(char *text, invocation *out);
 } options[] = {
     {OPTION_BITS, "bits", "N", "planes per weight, 1 to 16 (default 4)", parse_bits},
+    {OPTION_BPW, "bpw", "X", "or else bits per weight on disk, 2 to 8, with less error", parse_bpw},
     {OPTION_GROUP_SIZE, "group-size", "G",
      "weights per scale: a number, row or tensor (default 32)", parse_group_size},
     {OPTION_SYMMETRIC, "symmetric", NULL, "signed codes with no bias per group", NULL},
-    {OPTION_RULE, "rule", "GLOB=N", "N bits (1 to 16), or GLOB=keep, for the tensors that match",
+    {OPTION_RULE, "rule", "GLOB=N", "N as --bits or --bpw, or keep, for the tensors that match",
      parse_rule},
-    {OPTION_COMPRESS, "compress", "HOW", "auto (LZ4 where it pays; the default), lz4 or none",
-     parse_compress},
+    {OPTION_COMPRESS, "compress", "HOW", "auto (the default), lz4, zstd or none", parse_compress},
     {OPTION_DTYPE, "dtype", "T", "float16, bfloat16, float32 or float64 for quantized tensors",
      parse_dtype},
-    {OPTION_MAX_BITS, "max-bits", "K", "use only the top K planes of each quantized tensor",
+    {OPTION_MAX_BITS, "max-bits", "K", "use only the top planes of each tensor, K bits per weight",
      parse_max_bits},
     {OPTION_MAX_SHARD_SIZE, "max-shard-size", "SIZE",
      "write shards of up to this size, such as 5GB or 512MiB", parse_shard_size},

@@ -9,6 +9,11 @@ static qp_status quantize(const void *source, const invocation *arguments, qp_pr
 }
 
 static int run(const invocation *arguments) {
+    if (arguments->given & OPTION_BPW &&
+        arguments->given & (OPTION_BITS | OPTION_GROUP_SIZE | OPTION_SYMMETRIC))
+        return report_misuse("--bpw does not go with --bits, --group-size or --symmetric");
+    if (arguments->given & OPTION_BPW && arguments->compression == QP_COMPRESS_NONE)
+        return report_misuse("--bpw needs compression by zstd or LZ4");
     return convert_model(arguments, quantize);
 }
 
@@ -21,7 +26,7 @@ const subcommand quantize_command = {
         "integers and tiny tensors are kept as they are. The first matching rule decides.",
     .least_operands = 2,
     .most_operands = 2,
-    .options = OPTION_BITS | OPTION_GROUP_SIZE | OPTION_SYMMETRIC | OPTION_RULE | OPTION_COMPRESS |
-               OPTION_MAX_SHARD_SIZE | OPTION_FORCE | OPTION_JSON,
+    .options = OPTION_BITS | OPTION_BPW | OPTION_GROUP_SIZE | OPTION_SYMMETRIC | OPTION_RULE |
+               OPTION_COMPRESS | OPTION_MAX_SHARD_SIZE | OPTION_FORCE | OPTION_JSON,
     .run = run,
 };

@@ -7,19 +7,20 @@ typedef struct {
 
 static json_t *describe_tensor(const qp_entry *entry, const qp_details *details) {
     bool measured = details->quality.method[0];
-    return json_pack(
-        "{s:s, s:o, s:s, s:b, s:s, s:o?, s:I, s:o, s:o, s:b, s:o?, s:o?, s:o?, s:s?}", "name",
-        entry->name, "shape", json_shape(entry->ndim, entry->shape), "type",
-        format_type(entry).text, "packed", entry->bits != 0, "source_dtype",
-        qp_dtype_name(entry->dtype), "group_size",
-        details->group_size ? json_integer(details->group_size) : NULL, "stored_bytes",
-        (json_int_t)details->stored_bytes, "bits_per_weight",
-        json_bits_per_weight(details->stored_bytes, entry->size), "bits_per_weight_in_memory",
-        json_bits_per_weight(details->memory_bytes, entry->size), "compressed", details->compressed,
-        "method", measured ? json_text(details->quality.method) : NULL, "error",
-        measured ? json_number(details->quality.error) : NULL, "worst_row_error",
-        measured ? json_number(details->quality.worst_row_error) : NULL, "tied_to",
-        entry->tied_to ? entry->tied_to->name : NULL);
+    return json_pack("{s:s, s:o, s:s, s:b, s:s, s:o?, s:I, s:o, s:o, s:s, s:o?, s:o?, s:o?, s:s?}",
+                     "name", entry->name, "shape", json_shape(entry->ndim, entry->shape), "type",
+                     format_type(entry).text, "packed", entry->bits != 0, "source_dtype",
+                     qp_dtype_name(entry->dtype), "group_size",
+                     details->group_size ? json_integer(details->group_size) : NULL, "stored_bytes",
+                     (json_int_t)details->stored_bytes, "bits_per_weight",
+                     json_bits_per_weight(details->stored_bytes, entry->size),
+                     "bits_per_weight_in_memory",
+                     json_bits_per_weight(details->memory_bytes, entry->size), "compression",
+                     compression_names[details->compression], "method",
+                     measured ? json_text(details->quality.method) : NULL, "error",
+                     measured ? json_number(details->quality.error) : NULL, "worst_row_error",
+                     measured ? json_number(details->quality.worst_row_error) : NULL, "tied_to",
+                     entry->tied_to ? entry->tied_to->name : NULL);
 }
 
 static json_t *describe_tally(tally sum) {

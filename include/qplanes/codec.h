@@ -5,6 +5,8 @@
 #include <qplanes/tensor.h>
 
 #define QP_MAX_QUANTIZE_BITS 16
+#define QP_MIN_BPW 2
+#define QP_MAX_BPW 8
 
 typedef enum qp_sign {
     QP_SIGN_AUTO, /* signed if a value is negative */
@@ -31,11 +33,22 @@ QP_API qp_status qp_dequantize(const qp_tensor *tensor, int64_t first, int64_t c
 #define QP_GROUP_ROW INT64_C(-1)
 #define QP_GROUP_TENSOR INT64_C(-2)
 
+typedef enum qp_compression {
+    QP_COMPRESS_AUTO, /* zstd for a tensor that folds, and elsewhere LZ4 where it saves an eighth */
+    QP_COMPRESS_LZ4,
+    QP_COMPRESS_ZSTD,
+    QP_COMPRESS_NONE
+} qp_compression;
+
 typedef struct qp_quantize_options {
     size_t size;
     int bits;           /* 1 to 16; the default is 4 */
     bool symmetric;     /* signed codes and no bias per group */
     int64_t group_size; /* the default is 32; or QP_GROUP_ROW or QP_GROUP_TENSOR */
+    /* In place of those three: the bits per weight, 2 to 8, that the tensor takes once saved.
+     * It has more planes than that in memory, and much less error at the same size on disk. */
+    double bpw;
+    qp_compression compression; /* that `bpw` counts on; a writer puts in its own */
 } qp_quantize_options;
 
 /* Quantizes float16, bfloat16, float32 or float64 values. Zeros stay zero, and a tensor with few
@@ -56,6 +69,7 @@ typedef struct qp_codes_options {
     /* The rest of what a tensor records, for rebuilding one from its parts. */
     qp_dtype source_dtype; /* the default is float32 */
     int dropped;
+    bool folds;
     qp_quality quality;
 } qp_codes_options;
 

@@ -40,7 +40,7 @@ QP_API void qp_source_free(qp_source *source);
  */
 typedef struct qp_rule {
     const char *pattern; /* a tensor's name, or a shell pattern */
-    int bits;            /* 1 to 16, or QP_KEEP */
+    double bits;         /* as `bits`, or as `bpw` if the options have one; or QP_KEEP */
 } qp_rule;
 
 typedef struct qp_model_options {

@@ -26,12 +26,6 @@ typedef struct qp_interval {
 
 typedef struct qp_writer qp_writer;
 
-typedef enum qp_compression {
-    QP_COMPRESS_AUTO, /* LZ4 where it saves an eighth or more */
-    QP_COMPRESS_LZ4,
-    QP_COMPRESS_NONE
-} qp_compression;
-
 /* Reads a positive size such as "5GB", "1.5 GiB" or "4096". */
 QP_API qp_status qp_parse_size(const char *text, int64_t *out, qp_error *error);
 
@@ -140,8 +134,9 @@ QP_API qp_status qp_file_find(const qp_file *file, qp_section section, const cha
 typedef struct qp_load_options {
     size_t size;
     const char *device; /* NULL for "cpu" */
-    /* A quantized tensor gives only this many top planes. Integers, and kept and exactly stored
-     * tensors, load whole. Any other tensor with more planes is refused. */
+    /* A tensor of fixed width gives only this many top planes, and one that folds those that take
+     * up to this many bits per weight on disk. Integers, and kept and exactly stored tensors, load
+     * whole. Any other tensor with more planes is refused. */
     int max_bits;
     /* An interval of each of the first axes. As in qp_slice, they must not break groups up. */
     int part_axes;
@@ -171,8 +166,8 @@ typedef struct qp_details {
     size_t size;          /* set by the caller, as in option structs */
     qp_dtype value_dtype; /* as qp_tensor_value_dtype, or an array's own type */
     int64_t group_size;
-    int64_t stored_bytes; /* its datasets on disk, parameters and checksums included */
-    bool compressed;
+    int64_t stored_bytes;       /* its datasets on disk, parameters and checksums included */
+    qp_compression compression; /* of any of its datasets, or QP_COMPRESS_NONE */
     qp_quality quality;
     int64_t shard_bytes;  /* what it counts for against a max_shard_size */
     uint64_t digest;      /* of all that it holds */

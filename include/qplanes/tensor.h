@@ -98,6 +98,9 @@ QP_API qp_status qp_tensor_top_planes(const qp_tensor *tensor, int count, qp_ten
                                       qp_error *error);
 /* How many low planes qp_tensor_top_planes has dropped. */
 QP_API int qp_tensor_dropped(const qp_tensor *tensor);
+/* Whether it comes from quantizing to a size. Its top planes then hold little but outliers, and a
+ * file has it folded and compressed. */
+QP_API bool qp_tensor_folds(const qp_tensor *tensor);
 
 /* ---- Parameters ----
  *

@@ -9,7 +9,7 @@ typedef struct {
     const qp_source *source;
     qp_writer *writer;
     qp_meter meter;
-    const int *widths; /* NULL unless it quantizes */
+    const double *widths; /* NULL unless it quantizes */
     qp_quantize_options quantize;
     qp_interval part;
     bool tensors_only, imports;
@@ -55,9 +55,13 @@ static qp_status convert_tensor(const conversion *job, size_t position, qp_error
     watched.feed.read = read_watched;
 
     qp_quantize_options options = job->quantize;
-    options.bits = job->widths ? job->widths[position] : QP_KEEP;
+    double width = job->widths ? job->widths[position] : QP_KEEP;
+    if (options.bpw != 0)
+        options.bpw = width;
+    else
+        options.bits = (int)width;
     QP_SCOPED(qp_tensor_drop) qp_tensor *packed = NULL;
-    qp_conversion how = {.quantize = options.bits == QP_KEEP ? NULL : &options,
+    qp_conversion how = {.quantize = width == QP_KEEP ? NULL : &options,
                          .packs =
                              !job->widths && !job->imports && qp_dtype_is_integer(tensor->dtype)};
     if (status == QP_OK && tensor->blocks)
@@ -117,7 +121,8 @@ static qp_status quantize_model(const qp_source *source, const qp_model_options 
                                 qp_writer *writer, qp_error *error) {
     qp_model_options options;
     QP_TRY(qp_read_options(&options, sizeof options, given, error));
-    QP_SCOPED(qp_drop_memory) int *widths = qp_allocate(qp_source_count(source) * sizeof(int));
+    QP_SCOPED(qp_drop_memory)
+    double *widths = qp_allocate(qp_source_count(source) * sizeof(double));
     if (!widths)
         return QP_FAIL_MEMORY(error);
     int64_t count = (int64_t)qp_source_count(source);
@@ -134,8 +139,8 @@ static qp_status quantize_model(const qp_source *source, const qp_model_options 
                        qp_source_count(source));
     QP_TRY(qp_read_quantize_options(options.quantize, &job.quantize, error));
     QP_TRY(qp_refuse_if_quantized(source, error));
-    qp_status status = qp_choose_widths(source, job.quantize.bits, options.rules,
-                                        options.rule_count, widths, error);
+    qp_status status =
+        qp_choose_widths(source, &job.quantize, options.rules, options.rule_count, widths, error);
     if (status != QP_OK && source->path)
         qp_error_prefix(error, QP_PATH, source->path);
     return status == QP_OK ? convert(&job, error) : status;

@@ -48,6 +48,8 @@ struct qp_backend {
     qp_status (*weigh_columns)(const qp_column_job *job, bool *any, qp_error *error);
     /* Adds the job's groups, which are short, to the survey. */
     qp_status (*survey)(const qp_quantize_job *job, qp_survey *survey, qp_error *error);
+    /* The same for QP_BY_STEP. Only the CPU has this, and that method. */
+    void (*survey_steps)(const qp_quantize_job *job, qp_step_survey *survey);
     /* Nothing is encoded if the job's method does not suit some value, or its feed fails. */
     qp_status (*quantize)(const qp_quantize_job *job, bool *encoded, qp_error *error);
 

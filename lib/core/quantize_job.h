@@ -14,7 +14,11 @@ enum {
     /* Octave k holds the scales from 2^(k + QP_LOWEST_OCTAVE) to twice that: all of float32. */
     QP_LOWEST_OCTAVE = -150,
     QP_OCTAVES = 278,
-    QP_SAMPLED_ROWS = 32
+    QP_SAMPLED_ROWS = 32,
+    /* The longest group with one step. With steady columns, each span of it has a bias too. */
+    QP_STEP_GROUP = 8192,
+    QP_STEADY_SPAN = 32,
+    QP_STEADY_BIAS_BITS = 5
 };
 
 /* The bit patterns of a tensor's distinct values. It has room for both zeros.
@@ -31,6 +35,15 @@ typedef struct qp_survey {
     int64_t far_groups;         /* those that lie well away from zero */
     int64_t with_zero, out_of_range, not_finite;
 } qp_survey;
+
+typedef struct qp_step_survey {
+    int64_t zeros, positives;
+    double reach; /* the most that a group's peak exceeds its typical magnitude by, as a ratio */
+    double least_peak; /* of any group */
+    bool not_finite;
+} qp_step_survey;
+
+#define QP_EMPTY_STEP_SURVEY ((qp_step_survey){.least_peak = INFINITY})
 
 /* The scales that an 8-bit code can name. Level 0 is zero. Each octave in use has `count` evenly
  * spaced levels from `first` on, the last of them at its top. */
@@ -76,9 +89,10 @@ typedef struct qp_column_job {
 } qp_column_job;
 
 typedef enum qp_quantize_method {
-    QP_BY_TABLE,  /* codes from `distinct` */
-    QP_BY_SIGN,   /* codes 0, 1, 2 for -scale, 0, scale */
-    QP_BY_FITTING /* the scale and bias with the least error */
+    QP_BY_TABLE,   /* codes from `distinct` */
+    QP_BY_SIGN,    /* codes 0, 1, 2 for -scale, 0, scale */
+    QP_BY_FITTING, /* the scale and bias with the least error */
+    QP_BY_STEP /* signed codes under a scale of about `step` times a group's typical magnitude */
 } qp_quantize_method;
 
 /* A run of whole groups. `distinct`, `grid` and `tally` are on the host. */
@@ -91,14 +105,15 @@ typedef struct qp_quantize_job {
     int64_t first_group, group_count;
     qp_code_type type; /* signed means symmetric */
     double offset;     /* subtracted from every value */
+    float step;
     const qp_value_set *distinct;
-    const qp_steady_column *steady; /* NULL, or one for each group of a row */
+    const qp_steady_column *steady; /* NULL, or one for each group or steady span of a row */
     const qp_scale_grid *grid;      /* NULL for float parameters */
 
     /* The whole result, less the parameters that it lacks. Fitted floats have 32 bits or more. */
     qp_planes codes, scale_codes, bias_codes;
     void *scales, *biases;
-    qp_group_error *errors; /* when fitting, room for one for each group of the run */
+    qp_group_error *errors; /* when rounding, room for one for each group of the run */
     qp_error_tally *tally;  /* to which they are then added */
 } qp_quantize_job;
 

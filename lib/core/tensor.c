@@ -192,6 +192,10 @@ int qp_tensor_dropped(const qp_tensor *tensor) {
     return tensor->dropped;
 }
 
+bool qp_tensor_folds(const qp_tensor *tensor) {
+    return tensor->folds && tensor->planes.type.is_signed;
+}
+
 qp_quality qp_tensor_quality(const qp_tensor *tensor) {
     return tensor->storage->rewritten ? (qp_quality){0} : tensor->quality;
 }

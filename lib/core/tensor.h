@@ -32,7 +32,7 @@ struct qp_tensor {
     qp_floats levels; /* float32 or float64 */
     int64_t level_count;
     qp_quality quality;
-    bool read_only;
+    bool folds, read_only;
 };
 
 extern const char *const qp_role_names[QP_ROLE_END];

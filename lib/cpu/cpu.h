@@ -24,6 +24,8 @@
 #define cpu_survey ON_TARGET(survey)
 #define cpu_fit_short_groups ON_TARGET(fit_short_groups)
 #define cpu_fit_long_groups ON_TARGET(fit_long_groups)
+#define cpu_survey_steps ON_TARGET(survey_steps)
+#define cpu_encode_steps ON_TARGET(encode_steps)
 #define cpu_pack_bytes ON_TARGET(pack_bytes)
 #define cpu_map ON_TARGET(map)
 #define cpu_copy ON_TARGET(copy)
@@ -72,6 +74,8 @@ qp_status cpu_survey(const qp_quantize_job *job, qp_survey *survey, qp_error *er
 bool cpu_encode_exactly(const qp_quantize_job *job);
 bool cpu_fit_short_groups(const qp_quantize_job *job);
 bool cpu_fit_long_groups(const qp_quantize_job *job);
+void cpu_survey_steps(const qp_quantize_job *job, qp_step_survey *survey);
+bool cpu_encode_steps(const qp_quantize_job *job);
 qp_status cpu_map(const qp_map_job *job, qp_error *error);
 qp_status cpu_copy(const qp_copy_job *jobs, int64_t count, qp_error *error);
 qp_status cpu_fold(const qp_fold_job *job, qp_error *error);

@@ -56,7 +56,8 @@ static qp_status weigh_columns(const qp_column_job *job, bool *any, qp_error *er
 
 static qp_status quantize(const qp_quantize_job *job, bool *encoded, qp_error *error) {
     (void)error;
-    *encoded = job->method != QP_BY_FITTING         ? cpu_encode_exactly(job)
+    *encoded = job->method == QP_BY_STEP            ? cpu_encode_steps(job)
+               : job->method != QP_BY_FITTING       ? cpu_encode_exactly(job)
                : job->groups.size <= QP_SHORT_GROUP ? cpu_fit_short_groups(job)
                                                     : cpu_fit_long_groups(job);
     for (int64_t row = 0, rows = *encoded && job->tally ? rows_in_run(job) : 0; row < rows; row++)
@@ -77,6 +78,7 @@ const qp_backend ON_TARGET(backend) = {
     .collect_distinct = cpu_collect_distinct,
     .weigh_columns = weigh_columns,
     .survey = cpu_survey,
+    .survey_steps = cpu_survey_steps,
     .quantize = quantize,
     .map = cpu_map,
     .copy = cpu_copy,

@@ -27,6 +27,7 @@ static qp_tensor floats_as_plane(const qp_floats *floats, int64_t rows, int64_t 
 static void carry_constants(const qp_tensor *source, qp_tensor *result) {
     result->source_dtype = source->source_dtype;
     result->dropped = source->dropped;
+    result->folds = source->folds;
     result->levels = source->levels;
     result->level_count = source->level_count;
     qp_storage_retain(result->levels.storage);

@@ -62,6 +62,7 @@ static qp_status move_tensor(const qp_tensor *tensor, const qp_backend *backend,
     moved->planes.offset = from.offset % 8;
     moved->shape = tensor->shape;
     moved->dropped = tensor->dropped;
+    moved->folds = tensor->folds;
     moved->groups = tensor->groups;
     moved->level_count = tensor->level_count;
     moved->quality = qp_tensor_quality(tensor);

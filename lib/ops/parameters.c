@@ -208,6 +208,7 @@ static qp_status set_history(qp_tensor *tensor, const qp_codes_options *options,
         return QP_FAIL(error, QP_ERROR_ARGUMENT, "the name of the method is too long");
     tensor->source_dtype = options->source_dtype ? options->source_dtype : QP_FLOAT32;
     tensor->dropped = options->dropped;
+    tensor->folds = options->folds;
     tensor->quality = options->quality;
     return QP_OK;
 }

@@ -19,6 +19,7 @@ static const struct {
     [QP_ATTRIBUTE_GROUP_AXIS] = {"group_axis", INTEGER},
     [QP_ATTRIBUTE_GROUP_SIZE] = {"group_size", INTEGER},
     [QP_ATTRIBUTE_DROPPED] = {"dropped", INTEGER},
+    [QP_ATTRIBUTE_FOLDED] = {"folded", INTEGER},
     [QP_ATTRIBUTE_METHOD] = {"method", TEXT},
     [QP_ATTRIBUTE_ERROR] = {"error", REAL},
     [QP_ATTRIBUTE_WORST_ROW_ERROR] = {"worst_row_error", REAL},

@@ -5,6 +5,7 @@
 #include <qplanes/file.h>
 
 #include "core/feed.h"
+#include "store/filter.h"
 #include "store/hdf5_access.h"
 
 typedef struct qp_dataset_spec {
@@ -61,7 +62,7 @@ typedef struct qp_dataset {
     H5D_layout_t layout;
     int64_t address, stored_bytes;
     qp_chunking chunking;
-    bool compressed;
+    const qp_filter *filter; /* or NULL */
 } qp_dataset;
 
 /* Takes over an open handle, and checks it against `spec` and the file's size.
@@ -113,16 +114,19 @@ typedef struct qp_dataset_input {
     const uint8_t *base;
     int64_t stride;
     const qp_storage *storage; /* optional: what `base` lies in */
+    bool folds;                /* the other lines at `base` are to be XORed with the last */
 
-    bool compress;
-    uint64_t feed_digest; /* to show that both passes read the same */
+    const qp_filter *filter; /* or NULL */
+    uint64_t feed_digest;    /* to show that both passes read the same */
 } qp_dataset_input;
 
 qp_status qp_check_cancelled(const qp_writer_options *options, qp_error *error);
 /* Stores each block's checksum, unless `checksums` is NULL, and fills in the input's last fields.
- */
+ * A filter that is set already stays. */
 qp_status qp_dataset_scan(qp_dataset_input *input, int64_t block_size, uint64_t *checksums,
                           qp_error *error);
+/* The bytes that writing a scanned input would store. */
+qp_status qp_dataset_measure(const qp_dataset_input *input, int64_t *out, qp_error *error);
 qp_status qp_dataset_write(const qp_container *container, hid_t group, const char *name,
                            const qp_dataset_input *input, qp_error *error);
 

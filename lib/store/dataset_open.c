@@ -1,7 +1,6 @@
 /* Checks a dataset's storage, type and size before anything is read. */
 #include "core/dtype.h"
 #include "store/dataset.h"
-#include "store/lz4_filter.h"
 
 #include <inttypes.h>
 
@@ -19,12 +18,12 @@ static qp_status check_storage(qp_dataset *dataset, hid_t creation, qp_error *er
         return refuse("data in other files", error);
     for (int i = 0; i < filters; i++) {
         H5Z_filter_t id = H5Pget_filter2(creation, i, NULL, NULL, NULL, 0, NULL, NULL);
-        if (i > 0 || id != QP_LZ4_FILTER)
-            return QP_FAIL(error, QP_ERROR_FORMAT,
-                           "uses HDF5 filter %d, and qplanes reads only LZ4 (%d), once", id,
-                           QP_LZ4_FILTER);
+        if (i > 0 || !(dataset->filter = qp_filter_with_id(id)))
+            return QP_FAIL(
+                error, QP_ERROR_FORMAT,
+                "uses HDF5 filter %d, and qplanes reads only one of LZ4 (%d) and zstd (%d)", id,
+                qp_lz4_filter.id, qp_zstd_filter.id);
     }
-    dataset->compressed = filters;
     return QP_OK;
 }
 
@@ -78,7 +77,7 @@ static qp_status check_chunks(qp_dataset *dataset, hid_t creation, qp_error *err
 static qp_status check_size(qp_dataset *dataset, int64_t nbytes, qp_error *error) {
     int64_t stored = dataset->stored_bytes = (int64_t)H5Dget_storage_size(dataset->handle);
     bool backed = dataset->layout != H5D_CHUNKED ? stored == nbytes
-                  : dataset->compressed          ? stored >= nbytes / QP_LZ4_MAX_RATIO
+                  : dataset->filter              ? stored >= nbytes / dataset->filter->most_ratio
                                                  : stored >= nbytes;
     if (!backed || stored > dataset->container->size - dataset->address)
         return QP_FAIL_DAMAGED(error, "the file does not hold its %" PRId64 " bytes", nbytes);

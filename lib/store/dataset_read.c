@@ -3,7 +3,6 @@
 #include "core/parallel.h"
 #include "store/checksum.h"
 #include "store/dataset.h"
-#include "store/lz4_filter.h"
 
 #include <inttypes.h>
 
@@ -61,17 +60,12 @@ static qp_status piece_task(void *context, int64_t begin, int64_t end, qp_error 
     return QP_OK;
 }
 
-/* The filter's framing adds a little to a chunk that does not shrink. */
-static size_t stored_capacity(const qp_dataset *dataset) {
-    return dataset->chunking.nbytes * 2 + 64;
-}
-
 static qp_status find_chunk(const qp_dataset *dataset, const qp_chunk *chunk, size_t *length,
                             qp_error *error) {
     QP_ENTER_HDF5();
     hsize_t stored = 0;
     if (H5Dget_chunk_storage_size(dataset->handle, chunk->start, &stored) < 0 || stored == 0 ||
-        stored > stored_capacity(dataset))
+        stored > qp_longest_chunk(dataset->chunking.nbytes))
         return QP_FAIL_DAMAGED(error, "a chunk is missing or has a wrong size");
     *length = stored;
     return QP_OK;
@@ -101,7 +95,7 @@ static qp_status read_stored_chunk(const qp_dataset *dataset, const qp_chunk *ch
 #else
     herr_t read = H5Dread_chunk(dataset->handle, H5P_DEFAULT, chunk->start, &skipped_filters, out);
 #endif
-    *is_plain = !dataset->compressed || skipped_filters & 1;
+    *is_plain = !dataset->filter || skipped_filters & 1;
     return read < 0 ? QP_FAIL_READING(error) : QP_OK;
 }
 
@@ -116,7 +110,7 @@ static qp_status chunk_task(void *context, int64_t begin, int64_t end, qp_error 
     const read_job *job = context;
     const qp_dataset *dataset = job->dataset;
     size_t full = dataset->chunking.nbytes;
-    QP_SCOPED(qp_drop_memory) uint8_t *padded = malloc(full + stored_capacity(dataset));
+    QP_SCOPED(qp_drop_memory) uint8_t *padded = malloc(full + qp_longest_chunk(full));
     if (!padded)
         return QP_FAIL_MEMORY(error);
     uint8_t *stored = padded + full;
@@ -131,7 +125,11 @@ static qp_status chunk_task(void *context, int64_t begin, int64_t end, qp_error 
         size_t wanted = qp_min(chunk.offset + chunk.nbytes, end_of(job->part)) - first;
         uint8_t *out = place_of(job, line, first);
         uint8_t *decoded = is_plain ? stored : wanted < full ? padded : out;
-        if (is_plain ? length != full : !qp_lz4_decode(stored, length, decoded, full))
+        qp_status status =
+            is_plain ? QP_OK : dataset->filter->decode(stored, length, decoded, full);
+        if (status == QP_ERROR_MEMORY)
+            return QP_FAIL_MEMORY(error);
+        if (status != QP_OK || (is_plain && length != full))
             return QP_FAIL_DAMAGED(error, "chunk %" PRId64 " does not decode", number);
         if (decoded != out)
             memcpy(out, decoded + (first - chunk.offset), wanted);

@@ -3,7 +3,6 @@
 #include "core/parallel.h"
 #include "store/checksum.h"
 #include "store/dataset.h"
-#include "store/lz4_filter.h"
 
 #include <stdatomic.h>
 
@@ -37,7 +36,7 @@ static void drop_pass(input_pass *pass) {
 
 static qp_status start_pass(input_pass *pass, const qp_dataset_input *input, qp_error *error) {
     *pass = (input_pass){.input = input};
-    if (input->stored &&
+    if ((input->stored || input->folds) &&
         !(pass->buffer = qp_allocate(qp_min(qp_line_bytes(&input->spec), QP_SLAB_BYTES))))
         return QP_FAIL_MEMORY(error);
     if (input->feed && !input->feed->is_direct && !(pass->hasher = qp_hasher_new()))
@@ -47,6 +46,12 @@ static qp_status start_pass(input_pass *pass, const qp_dataset_input *input, qp_
 
 static uint64_t pass_digest(const input_pass *pass) {
     return pass->hasher ? qp_hasher_result(pass->hasher) : 0;
+}
+
+static void fold_line(const uint8_t *line, const uint8_t *signs, int64_t nbytes,
+                      uint8_t *restrict out) {
+    for (int64_t i = 0; i < nbytes; i++)
+        out[i] = line[i] ^ signs[i];
 }
 
 /* Up to QP_SLAB_BYTES, valid until the next fetch. */
@@ -64,6 +69,11 @@ static qp_status fetch(input_pass *pass, int64_t line, int64_t offset, int64_t n
     if (!input->feed) {
         qp_storage_evict(input->storage);
         *out = input->base + line * input->stride + offset;
+        int64_t above = qp_line_count(&input->spec) - 1 - line;
+        if (input->folds && above) {
+            fold_line(*out, *out + above * input->stride, nbytes, pass->buffer);
+            *out = pass->buffer;
+        }
         return QP_OK;
     }
     int64_t size = (int64_t)qp_dtype_size(input->spec.dtype);
@@ -93,9 +103,10 @@ static void scan_task(void *context, int64_t begin, int64_t end) {
         if (job->sample_every && (job->first_block + block) % job->sample_every == 0) {
             uint8_t chunk[SAMPLE_BYTES];
             nbytes = qp_min(nbytes, SAMPLE_BYTES);
-            int64_t length = (int64_t)qp_lz4_encode(bytes, nbytes, chunk, nbytes);
+            size_t length;
+            qp_lz4_filter.encode(bytes, nbytes, chunk, nbytes, &length);
             job->sampled += nbytes;
-            job->shrunk_to += length ? length : nbytes;
+            job->shrunk_to += length ? (int64_t)length : nbytes;
         }
     }
 }
@@ -108,7 +119,8 @@ qp_status qp_dataset_scan(qp_dataset_input *input, int64_t block_size, uint64_t 
     bool possible = line_bytes && spec->shape.ndim && !spec->is_text;
     scan_job job = {.block_size = block_size, .checksums = checksums};
     /* An odd step, so that the samples do not all fall on one part of a row. */
-    if (possible && compression == QP_COMPRESS_AUTO && line_bytes >= LEAST_COMPRESSED_BYTES)
+    if (possible && !input->filter && compression == QP_COMPRESS_AUTO &&
+        line_bytes >= LEAST_COMPRESSED_BYTES)
         job.sample_every = line_bytes / block_size / SAMPLES_PER_LINE | 1;
     QP_SCOPED(drop_pass) input_pass pass;
     QP_TRY(start_pass(&pass, input, error));
@@ -123,7 +135,10 @@ qp_status qp_dataset_scan(qp_dataset_input *input, int64_t block_size, uint64_t 
                 job.checksums += blocks;
         }
     bool pays = job.sampled && job.shrunk_to <= job.sampled - job.sampled / 8;
-    input->compress = possible && (compression == QP_COMPRESS_LZ4 || pays);
+    input->filter = !possible                                ? NULL
+                    : compression == QP_COMPRESS_LZ4 || pays ? &qp_lz4_filter
+                    : compression == QP_COMPRESS_ZSTD        ? &qp_zstd_filter
+                                                             : input->filter;
     input->feed_digest = pass_digest(&pass);
     return QP_OK;
 }
@@ -142,10 +157,11 @@ static qp_chunking choose_chunks(const qp_dataset_spec *spec) {
                           spec->is_planes ? qp_min(qp_round_up(even, block_size), length) : even);
 }
 
-static qp_status create(hid_t group, const char *name, const qp_dataset_spec *spec,
+static qp_status create(hid_t group, const char *name, const qp_dataset_input *input,
                         const qp_chunking *chunking, hid_t *out, int64_t *address,
                         qp_error *error) {
     QP_ENTER_HDF5();
+    const qp_dataset_spec *spec = &input->spec;
     int ndim = spec->is_text ? 0 : spec->shape.ndim;
     hsize_t dims[QP_MAX_RANK], chunk[QP_MAX_RANK];
     for (int axis = 0; axis < ndim; axis++) {
@@ -162,7 +178,7 @@ static qp_status create(hid_t group, const char *name, const qp_dataset_spec *sp
     if (chunking) {
         chunk[chunking->axis] = chunking->length;
         H5Pset_chunk(creation, ndim, chunk);
-        H5Pset_filter(creation, QP_LZ4_FILTER, H5Z_FLAG_OPTIONAL, 1, &(unsigned){0});
+        H5Pset_filter(creation, input->filter->id, H5Z_FLAG_OPTIONAL, 1, &input->filter->setting);
     } else {
         H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY);
     }
@@ -191,6 +207,7 @@ static qp_status write_plain(int descriptor, int64_t address, input_pass *pass, 
 typedef struct {
     const qp_dataset_spec *spec;
     const qp_chunking *chunking;
+    const qp_filter *filter;
     int64_t first, first_offset;
     const uint8_t *bytes;
     uint8_t *scratch; /* two chunks' room for each: padded, then compressed */
@@ -200,7 +217,7 @@ typedef struct {
     } results[BATCH_CHUNKS];
 } batch;
 
-static void compress_task(void *context, int64_t begin, int64_t end) {
+static qp_status compress_task(void *context, int64_t begin, int64_t end, qp_error *error) {
     batch *job = context;
     int64_t full = job->chunking->nbytes;
     for (int64_t i = begin; i < end; i++) {
@@ -211,10 +228,13 @@ static void compress_task(void *context, int64_t begin, int64_t end) {
             memset(mempcpy(padded, plain, chunk.nbytes), 0, full - chunk.nbytes);
             plain = padded;
         }
-        size_t length = qp_lz4_encode(plain, full, compressed, full - 1);
+        size_t length;
+        if (job->filter->encode(plain, full, compressed, full - 1, &length) != QP_OK)
+            return QP_FAIL_MEMORY(error);
         job->results[i].bytes = length ? compressed : plain;
         job->results[i].length = length ? length : (size_t)full;
     }
+    return QP_OK;
 }
 
 static qp_status write_batch(hid_t dataset, const batch *job, int64_t count, qp_error *error) {
@@ -229,15 +249,17 @@ static qp_status write_batch(hid_t dataset, const batch *job, int64_t count, qp_
     return QP_OK;
 }
 
+/* With no dataset, it only adds to the count of bytes. */
 static qp_status write_chunks(hid_t dataset, input_pass *pass, const qp_chunking *chunking,
-                              qp_error *error) {
+                              int64_t *stored, qp_error *error) {
     const qp_dataset_input *input = pass->input;
     int64_t per_line = chunking->count / qp_line_count(&input->spec);
     int64_t at_once = qp_min(qp_min(per_line, BATCH_CHUNKS), QP_SLAB_BYTES / chunking->nbytes);
     QP_SCOPED(qp_drop_memory) uint8_t *scratch = qp_allocate(2 * chunking->nbytes * at_once);
     if (!scratch)
         return QP_FAIL_MEMORY(error);
-    batch job = {.spec = &input->spec, .chunking = chunking, .scratch = scratch};
+    batch job = {
+        .spec = &input->spec, .chunking = chunking, .filter = input->filter, .scratch = scratch};
     for (int64_t count; job.first < chunking->count; job.first += count) {
         count = qp_min(per_line - job.first % per_line, at_once);
         qp_chunk first = qp_chunk_at(job.spec, chunking, job.first);
@@ -245,23 +267,35 @@ static qp_status write_chunks(hid_t dataset, input_pass *pass, const qp_chunking
         job.first_offset = first.offset;
         QP_TRY(fetch(pass, first.line, first.offset, last.offset + last.nbytes - first.offset,
                      &job.bytes, error));
-        qp_parallel_for(count, 1, compress_task, &job);
-        QP_TRY(write_batch(dataset, &job, count, error));
+        QP_TRY(qp_parallel_try(count, 1, compress_task, &job, error));
+        for (int64_t i = 0; i < count; i++)
+            *stored += (int64_t)job.results[i].length;
+        if (dataset)
+            QP_TRY(write_batch(dataset, &job, count, error));
     }
     return QP_OK;
 }
 
+qp_status qp_dataset_measure(const qp_dataset_input *input, int64_t *out, qp_error *error) {
+    *out = input->filter ? 0 : qp_line_count(&input->spec) * qp_line_bytes(&input->spec);
+    if (!input->filter)
+        return QP_OK;
+    qp_chunking chunking = choose_chunks(&input->spec);
+    QP_SCOPED(drop_pass) input_pass pass;
+    QP_TRY(start_pass(&pass, input, error));
+    return write_chunks(0, &pass, &chunking, out, error);
+}
+
 qp_status qp_dataset_write(const qp_container *container, hid_t group, const char *name,
                            const qp_dataset_input *input, qp_error *error) {
-    bool compress = input->compress;
+    bool compress = input->filter;
     qp_chunking chunking = compress ? choose_chunks(&input->spec) : (qp_chunking){0};
     QP_SCOPED(drop_pass) input_pass pass;
     QP_TRY(start_pass(&pass, input, error));
     QP_HANDLE dataset = 0;
-    int64_t address;
-    QP_TRY(
-        create(group, name, &input->spec, compress ? &chunking : NULL, &dataset, &address, error));
-    QP_TRY(compress ? write_chunks(dataset, &pass, &chunking, error)
+    int64_t address, stored = 0;
+    QP_TRY(create(group, name, input, compress ? &chunking : NULL, &dataset, &address, error));
+    QP_TRY(compress ? write_chunks(dataset, &pass, &chunking, &stored, error)
                     : write_plain(container->descriptor, address, &pass, error));
     if (pass_digest(&pass) != input->feed_digest)
         return QP_FAIL(error, QP_ERROR_ARGUMENT, "the values changed while they were read");

@@ -1,7 +1,7 @@
 #include "store/hdf5_access.h"
 
 #include "core/io.h"
-#include "store/lz4_filter.h"
+#include "store/filter.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -27,7 +27,7 @@ static void start(void) {
     /* HDF5's exit handler crashes on a file that failed to close, and a forked child's would
      * write into its parent's files. */
     H5dont_atexit();
-    qp_lz4_register();
+    qp_register_filters();
     pthread_atfork(take_lock, release_lock, release_lock);
 }
 

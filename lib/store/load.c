@@ -252,7 +252,8 @@ qp_status qp_file_details(const qp_file *file, const qp_entry *entry, qp_details
     details.value_dtype = entry->bits ? qp_tensor_value_dtype(header) : entry->dtype;
     details.group_size = header->groups.size;
     details.stored_bytes = tensor.stored->stored_bytes;
-    details.compressed = tensor.stored->compressed;
+    details.compression =
+        tensor.stored->filter ? tensor.stored->filter->compression : QP_COMPRESS_NONE;
     details.memory_bytes = qp_node_memory_bytes(tensor.stored);
     details.digest = tensor.stored->digest;
     details.quality = header->quality;

@@ -1,6 +1,6 @@
-#include "store/lz4_filter.h"
+/* The chunks of HDF5's filter 32004. */
+#include "store/filter.h"
 
-#include <hdf5.h>
 #include <lz4.h>
 
 enum {
@@ -22,7 +22,7 @@ static uint64_t get_big_endian(const uint8_t *from, int width) {
     return value;
 }
 
-size_t qp_lz4_encode(const void *bytes, size_t nbytes, void *chunk, size_t capacity) {
+static size_t write_chunk(const void *bytes, size_t nbytes, void *chunk, size_t capacity) {
     if (capacity <= OVERHEAD || nbytes == 0 || nbytes > LZ4_MAX_INPUT_SIZE)
         return 0;
     uint8_t *out = chunk;
@@ -41,7 +41,7 @@ size_t qp_lz4_encode(const void *bytes, size_t nbytes, void *chunk, size_t capac
     return OVERHEAD + length;
 }
 
-bool qp_lz4_decode(const void *chunk, size_t length, void *bytes, size_t nbytes) {
+static bool read_chunk(const void *chunk, size_t length, void *bytes, size_t nbytes) {
     const uint8_t *in = chunk, *end = in + length;
     if (length < HEADER_BYTES || get_big_endian(in, TOTAL_BYTES) != nbytes)
         return false;
@@ -65,33 +65,19 @@ bool qp_lz4_decode(const void *chunk, size_t length, void *bytes, size_t nbytes)
     return in == end;
 }
 
-/* Only a program that shares this libhdf5 calls it, in place of the plugin. */
-static size_t filter(unsigned flags, size_t value_count, const unsigned values[], size_t length,
-                     size_t *capacity, void **buffer) {
-    (void)value_count, (void)values;
-    bool decoding = flags & H5Z_FLAG_REVERSE;
-    if (decoding && length < HEADER_BYTES)
-        return 0;
-    size_t size = decoding ? get_big_endian(*buffer, TOTAL_BYTES) : length + OVERHEAD;
-    void *out = size && size / QP_LZ4_MAX_RATIO <= length ? H5allocate_memory(size, false) : NULL;
-    if (!out)
-        return 0;
-    size_t produced = decoding ? size * qp_lz4_decode(*buffer, length, out, size)
-                               : qp_lz4_encode(*buffer, length, out, size);
-    H5free_memory(produced ? *buffer : out);
-    if (produced) {
-        *buffer = out;
-        *capacity = size;
-    }
-    return produced;
+static qp_status encode(const void *bytes, size_t nbytes, void *chunk, size_t capacity,
+                        size_t *length) {
+    *length = write_chunk(bytes, nbytes, chunk, capacity);
+    return QP_OK;
 }
 
-void qp_lz4_register(void) {
-    static const H5Z_class2_t lz4 = {.version = H5Z_CLASS_T_VERS,
-                                     .id = QP_LZ4_FILTER,
-                                     .encoder_present = true,
-                                     .decoder_present = true,
-                                     .name = "lz4",
-                                     .filter = filter};
-    H5Zregister(&lz4);
+static qp_status decode(const void *chunk, size_t length, void *bytes, size_t nbytes) {
+    return read_chunk(chunk, length, bytes, nbytes) ? QP_OK : QP_ERROR_FORMAT;
 }
+
+static size_t claimed_size(const void *chunk, size_t length) {
+    return length < HEADER_BYTES ? 0 : get_big_endian(chunk, TOTAL_BYTES);
+}
+
+const qp_filter qp_lz4_filter = {QP_COMPRESS_LZ4, 32004,  "lz4",       0, 255,
+                                 encode,          decode, claimed_size};

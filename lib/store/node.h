@@ -48,7 +48,8 @@ typedef struct qp_stored_node {
     struct qp_stored_node *groups[QP_MEMBER_END];
     uint64_t digest;
     int64_t stored_bytes;
-    bool compressed, has_extensions;
+    const qp_filter *filter; /* of any of its datasets */
+    bool has_extensions;
 } qp_stored_node;
 
 /* Sets `*out` even when it fails. The caller compares the digest with the index. */

@@ -40,7 +40,7 @@ static qp_status get_integer(const qp_attributes *attributes, qp_attribute id, i
 
 static qp_status parse_codes(const qp_attributes *attributes, const bool *members,
                              qp_tensor *header, qp_error *error) {
-    int64_t bits, is_signed, precision, dropped = 0;
+    int64_t bits, is_signed, precision, dropped = 0, folded = 0;
     QP_TRY(get_integer(attributes, QP_ATTRIBUTE_BITS, 1, QP_MAX_BITS, &bits, error));
     QP_TRY(get_integer(attributes, QP_ATTRIBUTE_SIGNED, 0, 1, &is_signed, error));
     QP_TRY(get_integer(attributes, QP_ATTRIBUTE_PRECISION, bits - is_signed, bits - is_signed,
@@ -48,10 +48,13 @@ static qp_status parse_codes(const qp_attributes *attributes, const bool *member
     if (attributes->present[QP_ATTRIBUTE_DROPPED])
         QP_TRY(
             get_integer(attributes, QP_ATTRIBUTE_DROPPED, 0, QP_MAX_BITS - bits, &dropped, error));
+    if (attributes->present[QP_ATTRIBUTE_FOLDED])
+        QP_TRY(get_integer(attributes, QP_ATTRIBUTE_FOLDED, 0, is_signed, &folded, error));
     if (members[QP_MEMBER_LEVELS] && (is_signed || dropped || bits > QP_MAX_LEVEL_BITS))
         return invalid(qp_member_names[QP_MEMBER_LEVELS], error);
     header->planes.type = (qp_code_type){(int)bits, is_signed};
     header->dropped = (int)dropped;
+    header->folds = folded;
     header->level_count = members[QP_MEMBER_LEVELS] ? INT64_C(1) << bits : 0;
     return QP_OK;
 }
@@ -128,7 +131,7 @@ static qp_status open_member(qp_stored_node *stored, const qp_container *contain
         stored->node.members[member].is_group = true;
         stored->node.members[member].digest = nested->digest;
         stored->stored_bytes += nested->stored_bytes;
-        stored->compressed |= nested->compressed;
+        stored->filter = stored->filter ? stored->filter : nested->filter;
         return QP_OK;
     }
     QP_TRY(qp_dataset_adopt(dataset, container, dataset->handle, &spec, error));
@@ -137,7 +140,7 @@ static qp_status open_member(qp_stored_node *stored, const qp_container *contain
     stored->node.members[member].dtype = dataset->spec.dtype;
     stored->node.checksum_count += qp_block_count(&dataset->spec, block_size_of(stored));
     stored->stored_bytes += dataset->stored_bytes;
-    stored->compressed |= dataset->compressed;
+    stored->filter = stored->filter ? stored->filter : dataset->filter;
     return QP_OK;
 }
 

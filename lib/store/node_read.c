@@ -1,7 +1,35 @@
 /* Reads the data of an open tensor. */
 #include "core/backend.h"
+#include "ops/map.h"
+#include "ops/ops.h"
 #include "store/node.h"
 #include "store/store.h"
+
+/* Its top planes alone hold little but outliers, so the limit is on its size in the file. */
+static qp_status folded_planes_over(const qp_stored_node *stored, int max_bits, int *out,
+                                    qp_error *error) {
+    const qp_dataset *planes = &stored->datasets[QP_MEMBER_PLANES];
+    int64_t size = stored->header.shape.size;
+    if (size < QP_LEAST_SIZED_ELEMENTS)
+        return QP_OK;
+    if (!planes->filter)
+        return QP_FAIL(error, QP_ERROR_ARGUMENT,
+                       "it was quantized to a size but saved without compression, so max_bits "
+                       "cannot choose its planes; load it whole");
+    int64_t checksums = qp_divide_up(qp_line_bytes(&planes->spec),
+                                     qp_member_checks(stored, QP_MEMBER_PLANES).block_size);
+    for (int64_t left = stored->stored_bytes; 8 * left > max_bits * size; ++*out) {
+        if (max_bits < QP_MIN_BPW || *out + 2 >= qp_tensor_bits(&stored->header))
+            return QP_FAIL(error, QP_ERROR_ARGUMENT,
+                           "it was quantized to a size, and next to nothing is left of it at "
+                           "max_bits %d",
+                           max_bits);
+        int64_t nbytes;
+        QP_TRY(qp_dataset_line_size(planes, *out, &nbytes, error));
+        left -= nbytes + checksums * (int64_t)sizeof(uint64_t);
+    }
+    return QP_OK;
+}
 
 qp_status qp_node_planes_over(const qp_stored_node *stored, int max_bits, int *out,
                               qp_error *error) {
@@ -10,6 +38,10 @@ qp_status qp_node_planes_over(const qp_stored_node *stored, int max_bits, int *o
     const qp_tensor *header = &stored->header;
     const char *method = header->quality.method;
     *out = max_bits ? (int)qp_max(qp_tensor_bits(header) - max_bits, 0) : 0;
+    if (*out && header->folds && qp_tensor_is_scaled(header)) {
+        *out = 0;
+        return folded_planes_over(stored, max_bits, out, error);
+    }
     if (!*out || (!header->level_count && (header->dropped || strcmp(method, "fixed_width") == 0)))
         return QP_OK;
     *out = 0;
@@ -62,6 +94,18 @@ static qp_dataset_part elements_of(const qp_dataset *dataset, int64_t first, int
     return (qp_dataset_part){0, 1, first * size, count * size};
 }
 
+static qp_status unfold(const qp_tensor *tensor, qp_error *error) {
+    qp_planes planes = tensor->planes;
+    planes.type.is_signed = false;
+    qp_input signs = qp_planes_input(qp_planes_select(planes, planes.type.bits - 1, 1));
+    for (int p = 0; p < planes.type.bits - 1; p++) {
+        qp_planes plane = qp_planes_select(planes, p, 1);
+        QP_TRY(qp_map_planes(qp_backend_of(tensor), QP_XOR, qp_planes_input(plane), signs,
+                             tensor->shape.size, plane, error));
+    }
+    return QP_OK;
+}
+
 /* The tensor has no storage yet. */
 static qp_status read_planes(const qp_stored_node *stored, qp_reading how, int64_t first,
                              int64_t count, qp_tensor *tensor, qp_error *error) {
@@ -73,7 +117,7 @@ static qp_status read_planes(const qp_stored_node *stored, qp_reading how, int64
     qp_shape bits = qp_shape_of_vector(first % 8 + count);
     qp_dataset_part part = {how.skipped_planes, planes->type.bits, first / 8,
                             qp_divide_up(bits.size, 8)};
-    if (how.maps)
+    if (how.maps && !tensor->folds)
         QP_TRY(map_member(stored, QP_MEMBER_PLANES, part, &tensor->storage, error));
     if (tensor->storage) {
         planes->stride = qp_line_bytes(&stored->datasets[QP_MEMBER_PLANES].spec);
@@ -86,8 +130,9 @@ static qp_status read_planes(const qp_stored_node *stored, qp_reading how, int64
         qp_tensor_allocate(how.backend, &bits, planes->type, tensor->source_dtype, &held, error));
     qp_storage_retain(tensor->storage = held->storage);
     *planes = qp_planes_from(held->planes, -8 * part.offset);
-    return read_member(stored, QP_MEMBER_PLANES, part, how.backend, planes->base, planes->stride,
-                       error);
+    QP_TRY(read_member(stored, QP_MEMBER_PLANES, part, how.backend, planes->base, planes->stride,
+                       error));
+    return tensor->folds && count ? unfold(held, error) : QP_OK;
 }
 
 static qp_status read_floats(const qp_stored_node *stored, qp_member member, qp_reading how,

@@ -1,4 +1,5 @@
 #include "core/backend.h"
+#include "ops/ops.h"
 #include "store/extensions.h"
 #include "store/node.h"
 
@@ -20,6 +21,8 @@ static void describe_tensor(const qp_tensor *tensor, qp_attributes *attributes) 
     }
     if (tensor->dropped)
         qp_attribute_add(attributes, QP_ATTRIBUTE_DROPPED)->integer = tensor->dropped;
+    if (qp_tensor_folds(tensor))
+        qp_attribute_add(attributes, QP_ATTRIBUTE_FOLDED)->integer = 1;
     qp_quality quality = qp_tensor_quality(tensor);
     if (quality.method[0]) {
         qp_attribute_add_text(attributes, QP_ATTRIBUTE_METHOD, quality.method);
@@ -51,7 +54,8 @@ static qp_status plan_tensor(const qp_tensor *tensor, const qp_writer_options *o
         (qp_dataset_input){.spec = qp_member_spec(tensor, QP_MEMBER_PLANES, QP_UINT8),
                            .base = planes.base + planes.offset / 8,
                            .stride = planes.stride,
-                           .storage = tensor->storage};
+                           .storage = tensor->storage,
+                           .folds = qp_tensor_folds(tensor)};
     for (qp_member member = 0; member < QP_MEMBER_END; member++) {
         const qp_floats *floats = qp_member_floats(tensor, member);
         if (floats && floats->storage)
@@ -86,6 +90,8 @@ static qp_status scan_members(qp_node_plan *plan, const qp_writer_options *optio
     for (qp_member member = 0; member < QP_MEMBER_END; member++) {
         qp_dataset_input *input = &plan->inputs[member];
         input->options = options;
+        if (plan->inputs[QP_MEMBER_PLANES].folds && options->compression == QP_COMPRESS_AUTO)
+            input->filter = &qp_zstd_filter;
         node->members[member].dtype = input->spec.dtype;
         QP_TRY(qp_dataset_scan(input, block_size, next, error));
         next += qp_block_count(&input->spec, block_size);
@@ -144,7 +150,7 @@ qp_status qp_node_plan_copy(const qp_stored_node *stored, int skipped_planes,
             plan->inputs[member] =
                 (qp_dataset_input){dataset->spec, options, .stored = dataset,
                                    .checks = qp_member_checks(stored, member),
-                                   .compress = dataset->compressed && dataset->chunking.count};
+                                   .filter = dataset->chunking.count ? dataset->filter : NULL};
     }
     if (skipped_planes)
         skip_planes(plan, skipped_planes);
@@ -166,9 +172,29 @@ int64_t qp_node_plan_bytes(const qp_node_plan *plan, const char *link) {
             total += qp_node_plan_bytes(plan->groups[member], "");
         else if (spec->dtype)
             total += DATASET_OVERHEAD + nbytes +
-                     (plan->inputs[member].compress ? nbytes / CHUNK_SHARE : 0);
+                     (plan->inputs[member].filter ? nbytes / CHUNK_SHARE : 0);
     }
     return total;
+}
+
+static qp_status measure_plan(const qp_node_plan *plan, int64_t *total, qp_error *error) {
+    *total += plan->node.checksum_count * (int64_t)sizeof(uint64_t);
+    for (qp_member member = 0; member < QP_MEMBER_END; member++) {
+        int64_t nbytes = 0;
+        QP_TRY(plan->groups[member] ? measure_plan(plan->groups[member], &nbytes, error)
+                                    : qp_dataset_measure(&plan->inputs[member], &nbytes, error));
+        *total += nbytes;
+    }
+    return QP_OK;
+}
+
+qp_status qp_stored_size(const qp_tensor *tensor, qp_compression compression, int64_t *out,
+                         qp_error *error) {
+    qp_writer_options options = {.compression = compression};
+    QP_SCOPED(qp_node_plan_drop) qp_node_plan *plan = NULL;
+    QP_TRY(qp_node_plan_new(tensor, NULL, &options, &plan, error));
+    *out = 0;
+    return measure_plan(plan, out, error);
 }
 
 static qp_status create_group(const qp_node_plan *plan, hid_t parent, const char *name, hid_t *out,

@@ -3,7 +3,6 @@
 
 #include "core/io.h"
 #include "store/checksum.h"
-#include "store/lz4_filter.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -58,7 +57,7 @@ static qp_status check_sizes(const qp_file *file, qp_error *error) {
         for (size_t i = 0; i < qp_file_count(file, section); i++) {
             const qp_entry *entry = qp_file_entry(file, section, i);
             int64_t bits = entry->bits ? entry->bits : 8 * (int64_t)qp_dtype_size(entry->dtype);
-            if (entry->size * bits / 8 / QP_LZ4_MAX_RATIO > file->container.size)
+            if (entry->size * bits / 8 / qp_zstd_filter.most_ratio > file->container.size)
                 return QP_FAIL_DAMAGED(error, "the file is too small to hold " QP_NAME,
                                        entry->name);
         }

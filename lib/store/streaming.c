@@ -28,7 +28,11 @@ qp_status qp_writer_convert(const qp_writer *writer, qp_feed *feed, const qp_con
     if (!how->quantize)
         return qp_pack_feed(&own.feed, how->bits, how->sign, out, error);
     qp_quantize_options options;
-    QP_TRY(qp_read_quantize_options(how->quantize, &options, error));
+    QP_TRY(qp_read_options(&options, sizeof options, how->quantize, error));
+    options.size = sizeof options;
+    options.compression = writer->options.compression;
+    qp_quantize_options given = options;
+    QP_TRY(qp_read_quantize_options(&given, &options, error));
     return qp_quantize_feed(&own.feed, &options, out, error);
 }
 

@@ -46,12 +46,14 @@ FUNCTION(dequantize) {
 }
 
 int as_quantize_options(PyObject *object, void *options_address) {
-    int bits, symmetric;
+    int bits, symmetric, compression;
     long long group_size;
-    if (!PyArg_ParseTuple(object, "iLp", &bits, &group_size, &symmetric))
+    double bpw;
+    if (!PyArg_ParseTuple(object, "iLpdi", &bits, &group_size, &symmetric, &bpw, &compression))
         return 0;
     *(qp_quantize_options *)options_address = (qp_quantize_options)QP_OPTIONS(
-        qp_quantize_options, .bits = bits, .group_size = group_size, .symmetric = symmetric);
+        qp_quantize_options, .bits = bits, .group_size = group_size, .symmetric = symmetric,
+        .bpw = bpw, .compression = compression);
     return 1;
 }
 
@@ -63,14 +65,16 @@ FUNCTION(quantize) {
     RETURN_TENSOR(qp_quantize(&values.array, &options, &result, &error));
 }
 
-/* (source dtype, dropped planes, (method, error, worst row's error)) */
+/* (source dtype, dropped planes, folds, (method, error, worst row's error)) */
 static int as_history(PyObject *object, void *options_address) {
     qp_codes_options *options = options_address;
     qp_quality *quality = &options->quality;
     const char *method;
-    if (!PyArg_ParseTuple(object, "O&i(sdd)", as_dtype, &options->source_dtype, &options->dropped,
-                          &method, &quality->error, &quality->worst_row_error))
+    int folds;
+    if (!PyArg_ParseTuple(object, "O&ip(sdd)", as_dtype, &options->source_dtype, &options->dropped,
+                          &folds, &method, &quality->error, &quality->worst_row_error))
         return 0;
+    options->folds = folds;
     /* The library refuses a name that has no end. */
     memcpy(quality->method, method, strnlen(method, sizeof quality->method));
     return 1;

@@ -36,13 +36,14 @@ FUNCTION(describe) {
     if (!PyArg_ParseTuple(arguments, "O&", as_tensor, &tensor))
         return NULL;
     return Py_BuildValue(
-        "(NLiNiLLiLsssNNs)", shape_tuple(qp_tensor_ndim(tensor), qp_tensor_shape(tensor)),
+        "(NLiNiNLLiLsssNNs)", shape_tuple(qp_tensor_ndim(tensor), qp_tensor_shape(tensor)),
         (long long)qp_tensor_size(tensor), qp_tensor_bits(tensor),
         PyBool_FromLong(qp_tensor_is_signed(tensor)), qp_tensor_dropped(tensor),
-        (long long)qp_tensor_nbytes(tensor), (long long)qp_tensor_planes_nbytes(tensor),
-        qp_tensor_group_axis(tensor), (long long)qp_tensor_group_size(tensor),
-        qp_dtype_name(qp_tensor_source_dtype(tensor)), qp_dtype_name(qp_tensor_code_dtype(tensor)),
-        qp_dtype_name(qp_tensor_value_dtype(tensor)), PyBool_FromLong(qp_tensor_is_scaled(tensor)),
+        PyBool_FromLong(qp_tensor_folds(tensor)), (long long)qp_tensor_nbytes(tensor),
+        (long long)qp_tensor_planes_nbytes(tensor), qp_tensor_group_axis(tensor),
+        (long long)qp_tensor_group_size(tensor), qp_dtype_name(qp_tensor_source_dtype(tensor)),
+        qp_dtype_name(qp_tensor_code_dtype(tensor)), qp_dtype_name(qp_tensor_value_dtype(tensor)),
+        PyBool_FromLong(qp_tensor_is_scaled(tensor)),
         PyBool_FromLong(qp_tensor_is_writable(tensor)), qp_tensor_device(tensor));
 }
 

@@ -20,13 +20,15 @@ Array: TypeAlias = NDArray[Any]
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 GroupSize: TypeAlias = int | Literal["row", "tensor"]
-Rules: TypeAlias = Mapping[str, int | Literal["keep"]] | None
+Rules: TypeAlias = Mapping[str, float | Literal["keep"]] | None
+Compression: TypeAlias = Literal["auto", "lz4", "zstd", "none"]
 Negatives: TypeAlias = Literal["twos_complement", "sign_magnitude"] | None
 
 # The values of the C library's enums.
 SCALE, BIAS, OFFSET = range(3)
 TENSORS, METADATA, FILES = range(3)
 _NEGATIVES: dict[Negatives, int] = {None: 0, "twos_complement": 1, "sign_magnitude": 2}
+_COMPRESSION: dict[Compression, int] = {"auto": 0, "lz4": 1, "zstd": 2, "none": 3}
 _GROUPS = {"row": -1, "tensor": -2}
 
 _Key = TypeVar("_Key")
@@ -53,17 +55,39 @@ def negatives_code(negatives: Negatives) -> int:
     return choice("negatives", negatives, _NEGATIVES)
 
 
-def quantize_options(bits: int, group_size: GroupSize, symmetric: bool) -> tuple[int, int, bool]:
-    if isinstance(group_size, str):
-        return positive("bits", bits), choice("group_size", str(group_size), _GROUPS), symmetric
-    return positive("bits", bits), positive("group_size", operator.index(group_size)), symmetric
+def compression_code(compression: Compression) -> int:
+    return choice("compression", compression, _COMPRESSION)
+
+
+def positive_real(what: str, value: float) -> float:
+    if not value > 0:
+        raise ValueError(f"{what} must be positive, not {value}")
+    return value
+
+
+def quantize_options(
+    bits: int | None,
+    group_size: GroupSize | None,
+    symmetric: bool,
+    bpw: float | None,
+    compression: Compression = "auto",
+) -> _core._Options:
+    return (
+        positive("bits", bits),
+        choice("group_size", str(group_size), _GROUPS)
+        if isinstance(group_size, str)
+        else positive("group_size", group_size),
+        symmetric,
+        0 if bpw is None else positive_real("bpw", bpw),
+        compression_code(compression),
+    )
 
 
 def rule_widths(rules: Rules) -> _core._Rules:
-    def width_of(width: int | str) -> int:
+    def width_of(width: float | str) -> float:
         if isinstance(width, str):
             return choice("a rule that is not a width", width, {"keep": 0})
-        return positive("a rule's width", operator.index(width))
+        return positive_real("a rule's width", width)
 
     return tuple((pattern, width_of(width)) for pattern, width in (rules or {}).items())
 

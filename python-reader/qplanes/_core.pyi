@@ -27,14 +27,14 @@ _Shape: TypeAlias = tuple[int, ...]
 _Array: TypeAlias = tuple[NDArray[Any], str, bool] | tuple[object, str, int | None]
 _Param: TypeAlias = float | _Array | Tensor | None
 _Copied: TypeAlias = tuple[bytes | Memory, str, _Shape]
-_Options: TypeAlias = tuple[int, int, bool]
-_History: TypeAlias = tuple[str, int, tuple[str, float, float]]
+_Options: TypeAlias = tuple[int, int, bool, float, int]
+_History: TypeAlias = tuple[str, int, bool, tuple[str, float, float]]
 _How: TypeAlias = tuple[int, bool, int, Tensor | None, *tuple[str | None, ...]] | None
 _Operand: TypeAlias = Tensor | int
 _Axis: TypeAlias = int | None
 _Tensors: TypeAlias = tuple[Tensor, ...]
 _Load: TypeAlias = tuple[str, int, _Shape, _Shape, bool]
-_Rules: TypeAlias = tuple[tuple[str, int], ...]
+_Rules: TypeAlias = tuple[tuple[str, float], ...]
 _Fields: TypeAlias = tuple[int, int, int, bool]
 
 class Error(Exception): ...
@@ -47,7 +47,9 @@ def to_device(tensor: Tensor, device: str, /) -> Tensor: ...
 def empty(shape: _Shape, precision: int, signed: bool, device: str, /) -> Tensor: ...
 def describe(
     tensor: Tensor, /
-) -> tuple[_Shape, int, int, bool, int, int, int, int, int, str, str, str, bool, bool, str]: ...
+) -> tuple[
+    _Shape, int, int, bool, int, bool, int, int, int, int, str, str, str, bool, bool, str
+]: ...
 def quality(tensor: Tensor, /) -> tuple[str, float, float]: ...
 def get_param(tensor: Tensor, role: int, /) -> float | _Copied | Tensor: ...
 def levels(tensor: Tensor, /) -> _Copied | None: ...

@@ -8,7 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _arguments, _core
-from ._arguments import Array, GroupSize, Negatives, ShapeLike, array_argument, positive
+from ._arguments import (
+    Array,
+    Compression,
+    GroupSize,
+    Negatives,
+    ShapeLike,
+    array_argument,
+    positive,
+)
 from ._elementwise import cast
 from ._operands import Result, as_operand, as_tensor, handle_of, run
 from ._planes import parameter_argument
@@ -88,10 +96,19 @@ def pack(
 
 
 def quantize(
-    floats: ArrayLike, bits: int = 4, group_size: GroupSize = 32, symmetric: bool = False
+    floats: ArrayLike,
+    bits: int | None = None,
+    group_size: GroupSize | None = None,
+    symmetric: bool = False,
+    *,
+    bpw: float | None = None,
+    compression: Compression = "auto",
 ) -> QTensor:
-    """Quantize to 1 to 16 bits, with parameters for each group, "row" or "tensor"."""
-    options = _arguments.quantize_options(bits, group_size, symmetric)
+    """Quantize to 1 to 16 `bits` (4), with parameters for each group (32), "row" or "tensor".
+
+    Or give `bpw` alone: the bits per weight, 2 to 8, once it is saved with that `compression`.
+    """
+    options = _arguments.quantize_options(bits, group_size, symmetric, bpw, compression)
     return QTensor(_core.quantize(array_argument(floats), options))
 
 

@@ -23,7 +23,12 @@ def parts_of(tensor: QTensor) -> tuple[Any, ...]:
     )
     parameters = tensor.scale, tensor.bias, None, tensor.offset, tensor.levels
     groups = tensor.group_size is not None, tensor.group_axis or 0, tensor.group_size or 0
-    history = tensor.source_dtype.name, tensor.dropped, _core.quality(tensor._handle)
+    history = (
+        tensor.source_dtype.name,
+        tensor.dropped,
+        tensor._facts.folds,
+        _core.quality(tensor._handle),
+    )
     return rebuild, (planes, parameters, groups, history, device)
 
 

@@ -29,6 +29,7 @@ class _Facts(NamedTuple):
     bits: int
     signed: bool
     dropped: int
+    folds: bool
     nbytes: int
     planes_nbytes: int
     group_axis: int

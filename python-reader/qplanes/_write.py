@@ -6,15 +6,12 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Self
 
 from . import _arguments, _core
-from ._arguments import FILES, METADATA, TENSORS, GroupSize, Path
+from ._arguments import FILES, METADATA, TENSORS, Compression, GroupSize, Path
 from ._rows import Rows, is_sliced
 from ._tensor import QTensor
-
-Compression: TypeAlias = Literal["auto", "lz4", "none"]
-_COMPRESSION: dict[Compression, int] = {"auto": 0, "lz4": 1, "none": 2}
 
 
 @contextlib.contextmanager
@@ -63,7 +60,7 @@ class Writer:
     ) -> None:
         self._path = os.fsdecode(path)
         self._lock = threading.Lock()
-        code = _arguments.choice("compression", compression, _COMPRESSION)
+        code = _arguments.compression_code(compression)
         limit = _arguments.shard_size(max_shard_size)
         self._handle: _core.Writer | None = _core.open_writer(
             os.fsencode(path), code, limit, update
@@ -116,12 +113,14 @@ class Writer:
         self,
         name: str,
         source: object,
-        bits: int = 4,
-        group_size: GroupSize = 32,
+        bits: int | None = None,
+        group_size: GroupSize | None = None,
         symmetric: bool = False,
+        *,
+        bpw: float | None = None,
     ) -> None:
         """Add what `qplanes.quantize` would give, taking some rows at a time from the source."""
-        options = _arguments.quantize_options(bits, group_size, symmetric)
+        options = _arguments.quantize_options(bits, group_size, symmetric, bpw)
         self._add_rows(name, source, options, False, 0, 0)
 
     def pack(

@@ -14,9 +14,9 @@ import distributed
 import numpy as np
 
 from . import _arguments, _core
-from ._arguments import Array, GroupSize, Path, Rules
+from ._arguments import Array, Compression, GroupSize, Path, Rules
 from ._read import File, split_index
-from ._write import Compression, Writer
+from ._write import Writer
 
 __all__ = ["open_array", "quantize"]
 
@@ -79,11 +79,12 @@ def _remove_folder(folder: str) -> None:
 def quantize(
     source: Path,
     path: Path,
-    bits: int = 4,
+    bits: int | None = None,
     *,
+    bpw: float | None = None,
     max_shard_size: int | str = "5GB",
     rules: Rules = None,
-    group_size: GroupSize = 32,
+    group_size: GroupSize | None = None,
     symmetric: bool = False,
     compression: Compression = "auto",
     client: distributed.Client | None = None,
@@ -94,7 +95,7 @@ def quantize(
     """
     client = client or distributed.get_client()
     options, widths = (
-        _arguments.quantize_options(bits, group_size, symmetric),
+        _arguments.quantize_options(bits, group_size, symmetric, bpw),
         _arguments.rule_widths(rules),
     )
     limit, origin = _arguments.shard_size(max_shard_size), os.path.abspath(os.fsencode(source))

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from . import _arguments, _core
-from ._arguments import TENSORS, Array, GroupSize, Path, Rules
+from ._arguments import TENSORS, Array, Compression, GroupSize, Path, Rules
 from ._device import stream
 from ._read import File
 from ._tensor import QTensor
-from ._write import Compression, Writer, view_key
+from ._write import Writer, view_key
 
 __all__ = ["load_file", "save_file"]
 
@@ -20,10 +20,11 @@ __all__ = ["load_file", "save_file"]
 def save_file(
     state_dict: Mapping[str, torch.Tensor],
     path: Path,
-    bits: int = 4,
-    *,
+    bits: int | None = None,
+    bpw: float | None = None,
     rules: Rules = None,
-    group_size: GroupSize = 32,
+    *,
+    group_size: GroupSize | None = None,
     symmetric: bool = False,
     metadata: Mapping[str, str] | None = None,
     files: Mapping[str, bytes | str] | None = None,
@@ -32,9 +33,9 @@ def save_file(
 ) -> None:
     """Quantize and save a state dict as ``qplanes quantize`` would. Tied weights are stored once.
 
-    `rules` maps shell patterns to a width or "keep". The first that matches a name decides.
+    `rules` maps shell patterns to a value of `bits` or `bpw`, or "keep". The first match decides.
     """
-    options = _arguments.quantize_options(bits, group_size, symmetric)
+    options = _arguments.quantize_options(bits, group_size, symmetric, bpw)
     widths = _arguments.rule_widths(rules)
     with Writer(
         path, metadata, files, compression=compression, max_shard_size=max_shard_size

@@ -18,30 +18,56 @@ from models import MODELS, fetch
 
 COMMAND = Path(sys.executable).parent / "qplanes"
 LARGE = 2**18
+NEAREST = {2: "q2_K", 3: "q3_K", 4: "q4_K", 5: "q5_K", 6: "q6_K", 8: "q8_0"}
 
 
 def squares(values):
     return float(np.square(values, dtype=np.float64).sum())
 
 
-def compare(label, source, bits, folder):
-    words = [COMMAND, "quantize", source, folder / "m.h5", "--bits", str(bits), "--force", "--json"]
+def measure(source, kind, folder, *options):
+    """For each quantized tensor: its line of the report, and its squares and both squared errors."""
+    words = [COMMAND, "quantize", source, folder / "m.h5", *options, "--force", "--json"]
     report = json.loads(subprocess.run(words, check=True, capture_output=True).stdout)
     originals, loaded = load_file(source), qp.load_file(folder / "m.h5")
-    sums, most_bits = [], 0
-    for tensor in filter(lambda tensor: tensor["packed"], report["tensors"]):
+    tensors, sums = [tensor for tensor in report["tensors"] if tensor["packed"]], []
+    for tensor in tensors:
         values = originals[tensor["name"]]
-        decoded = loaded[tensor["name"]].dequantize(), ggml.round_trip(f"q{bits}_K", values)
+        decoded = loaded[tensor["name"]].dequantize(), ggml.round_trip(kind, values)
         sums.append([squares(values), *(squares(each - values) for each in decoded)])
-        if values.size >= LARGE and values[0].size >= 512:
-            most_bits = max(most_bits, tensor["bits_per_weight"])
-    total, ours, theirs = np.sqrt(np.sum(sums, 0))
-    worst = max(np.sqrt(mine / peer) for _, mine, peer in sums)
-    met = worst <= 1 and most_bits <= bits + 0.55
+    return report["packed"]["bits_per_weight"], tensors, np.array(sums)
+
+
+def compare_width(label, source, bits, folder):
+    size, tensors, sums = measure(source, NEAREST[bits], folder, f"--rule=*={bits}")
+    total, ours, theirs = np.sqrt(sums.sum(0))
+    worst = np.sqrt(sums[:, 1] / sums[:, 2]).max()
+    shapes = [(np.prod(tensor["shape"]), np.prod(tensor["shape"][1:])) for tensor in tensors]
+    most_bits = max(
+        tensor["bits_per_weight"]
+        for tensor, (elements, row) in zip(tensors, shapes, strict=True)
+        if elements >= LARGE and row >= 512
+    )
+    met = (worst <= 1 or bits not in (4, 5)) and most_bits <= bits + 0.55
     print(
-        f"{label:40} {bits:4} {report['packed']['bits_per_weight']:6.3f} {most_bits:8.3f}"
-        f" {ours / total:8.4f} {theirs / total:7.4f} {ours / theirs:6.3f} {worst:6.3f}"
-        f"{'' if met else '  MISSED'}",
+        f"{label:40} {bits:4} {size:6.3f} {most_bits:8.3f} {ours / total:8.4f} {NEAREST[bits]:>5}"
+        f" {theirs / total:7.4f} {ours / theirs:6.3f} {worst:6.3f}{'' if met else '  MISSED'}",
+        flush=True,
+    )
+    return met
+
+
+def compare_size(label, source, kind, folder):
+    """The rule gives every tensor the same size, as ggml does."""
+    bpw = 8 * ggml.empty_blocks(kind, ggml.BLOCK).size / ggml.BLOCK
+    size, tensors, sums = measure(source, kind, folder, f"--bpw={bpw}", f"--rule=*={bpw}")
+    total, ours, theirs = sums.sum(0)
+    worst_row = max(tensor["worst_row_error"] / tensor["error"] for tensor in tensors)
+    target = {"normal": 0.65, "Student-t(5)": 0.5}.get(label, 0.6)
+    met = ours / theirs <= target and 0.99 * bpw <= size <= bpw
+    print(
+        f"{label:40} {kind:>5} {bpw:6.3f} {size:6.3f} {np.sqrt(ours / total):8.4f}"
+        f" {ours / theirs:6.3f} {target:6} {worst_row:9.2f}{'' if met else '  MISSED'}",
         flush=True,
     )
     return met
@@ -55,9 +81,13 @@ def main(folder):
         save_file({"w": values.astype(np.float32)}, sources[name])
     sources |= {name: fetch(name) / "model.safetensors" for name in MODELS}
     print("size: bits per weight; largest: of a tensor of 2^18 weights with rows of 512 or more")
-    print("ggml: Q4_K or Q5_K; ratio: our error over ggml's; worst: that ratio in any one tensor\n")
-    print(f"{'':40} bits   size  largest  qplanes    ggml  ratio  worst")
-    results = [compare(*source, bits, folder) for bits in (4, 5) for source in sources.items()]
+    print("ratio: our error over ggml's; worst: that ratio in any one tensor\n")
+    print(f"{'--bits':40} bits   size  largest  qplanes          ggml  ratio  worst")
+    results = [compare_width(*pair, bits, folder) for bits in NEAREST for pair in sources.items()]
+    print("\nratio: of the squared errors; worst row: its error over its tensor's\n")
+    print(f"{'--bpw':40}  ggml   size   ours  qplanes  ratio target worst row")
+    kinds = "q3_K", "q4_K", "q5_K", "q6_K"
+    results += [compare_size(*pair, kind, folder) for kind in kinds for pair in sources.items()]
     return 0 if all(results) else 1
 
 

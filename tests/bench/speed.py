@@ -47,6 +47,7 @@ def time_quantizing(table, weights):
     blocks, out = ggml.empty_blocks("q4_K", weights.size), np.empty_like(weights)
     peer = {"ggml Q4_K": on_halves(lambda w, b: ggml.quantize("q4_K", w, b), weights, blocks)}
     table.row("quantize, 4.5 bits", 10, lambda: qp.quantize(weights), peer, repeats=3)
+    table.row("quantize, bpw 4.5", 10, lambda: qp.quantize(weights, bpw=4.5), peer, repeats=3)
     tensor = qp.quantize(weights)
     peer = {"ggml Q4_K": on_halves(lambda b, w: ggml.dequantize("q4_K", b, w), blocks, out)}
     table.row("dequantize to float32", 1.2, lambda: tensor.dequantize(out=out), peer, 4.5625)
@@ -88,8 +89,13 @@ def time_files(table, codes, weights, folder):
 
     halves = weights.astype(np.float16)
     safetensors.numpy.save_file({"w": halves}, safe)
-    qp.save_file({"w": qp.quantize(halves)}, ours)
-    table.row("load as float16", 2, lambda: qp.load_file(ours)["w"].dequantize(np.float16), reader)
+
+    def load_halves():
+        return qp.load_file(ours)["w"].dequantize(np.float16)
+
+    for name, target, bpw in ("load as float16", 2, None), ("load bpw 4.5 as float16", 1, 4.5):
+        qp.save_file({"w": qp.quantize(halves, bpw=bpw)}, ours)
+        table.row(name, target, load_halves, reader)
 
 
 def main():

@@ -1,8 +1,8 @@
 /* libFuzzer's entry to the parsers. QPLANES_FUZZ chooses one: source, chunk, index or name. */
 #include "convert/values.h"
 #include "core/text.h"
+#include "store/filter.h"
 #include "store/index.h"
-#include "store/lz4_filter.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
@@ -42,14 +42,19 @@ static void fuzz_source(const uint8_t *bytes, size_t nbytes) {
     close(descriptor);
 }
 
-static void fuzz_chunk(const uint8_t *bytes, size_t nbytes) {
-    size_t claimed = nbytes < 8 ? 0 : (size_t)bytes[6] << 8 | bytes[7];
+static void fuzz_filter(const qp_filter *filter, const uint8_t *bytes, size_t nbytes) {
+    size_t claimed = filter->claimed_size(bytes, nbytes) & 0xffff, length;
     QP_SCOPED(qp_drop_memory) void *out = qp_allocate(claimed), *again = qp_allocate(nbytes);
-    qp_lz4_decode(bytes, nbytes, out, claimed);
-    QP_SCOPED(qp_drop_memory) void *chunk = qp_allocate(nbytes + 16);
-    size_t length = qp_lz4_encode(bytes, nbytes, chunk, nbytes + 16);
-    require(!nbytes ||
-            (qp_lz4_decode(chunk, length, again, nbytes) && memcmp(again, bytes, nbytes) == 0));
+    filter->decode(bytes, nbytes, out, claimed);
+    QP_SCOPED(qp_drop_memory) void *chunk = qp_allocate(qp_longest_chunk(nbytes));
+    require(filter->encode(bytes, nbytes, chunk, qp_longest_chunk(nbytes), &length) == QP_OK);
+    require(!nbytes || (filter->decode(chunk, length, again, nbytes) == QP_OK &&
+                        memcmp(again, bytes, nbytes) == 0));
+}
+
+static void fuzz_chunk(const uint8_t *bytes, size_t nbytes) {
+    fuzz_filter(&qp_lz4_filter, bytes, nbytes);
+    fuzz_filter(&qp_zstd_filter, bytes, nbytes);
 }
 
 static void fuzz_index(const char *text) {

@@ -43,7 +43,7 @@ def build_with_simde():
     flags += [f"-Dqp_backend_{tier}=qp_backend_avx512" for tier in ("baseline", "avx2")]
     flags += [f"-I{ROOT / folder}" for folder in ("tests/extended/simde", "include", "lib")]
     sources = [path for layer in ("core", "ops", "cpu") for path in ROOT.glob(f"lib/{layer}/*.c")]
-    sources.append(ROOT / "lib/cuda/absent.c")
+    sources += ROOT.glob("lib/*/absent.c")
     objects = [f"{path.parent.name}_{path.stem}.o" for path in sources]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(

@@ -34,8 +34,8 @@ def stored(sample, read):
         return read(file)
 
 
-def first_chunk(file):
-    return file["files/vocab.txt"].id.read_direct_chunk((0,))[1]
+def chunk_at(name, *start):
+    return lambda file: file[name].id.read_direct_chunk(start)[1]
 
 
 def gguf_file(kind):
@@ -45,12 +45,14 @@ def gguf_file(kind):
         return Path(folder, "seed").read_bytes()
 
 
+LIBRARIES = "hdf5", "liblz4", "libzstd", "jansson", "libzip"
 SEEDS = {
     ("source", "GGUF"): [gguf_file(kind) for kind in gguf_files.KEPT],
     ("source", "safetensors"): [safetensors.numpy.save({k: ARRAYS[k] for k in "bcd"}, {"a": "b"})],
     ("source", "npy"): [saved(np.save, array) for array in ARRAYS.values()],
     ("source", "npz"): [saved(save, **ARRAYS) for save in (np.savez, np.savez_compressed)],
-    ("chunk", "LZ4"): [stored("v1-compressed.h5", first_chunk)],
+    ("chunk", "LZ4"): [stored("v1-compressed.h5", chunk_at("files/vocab.txt", 0))],
+    ("chunk", "zstd"): [stored("v1-folded.h5", chunk_at("tensors/sized/planes", 4, 0))],
     ("index", "text"): [stored(path, lambda f: f["index"][()]) for path in SAMPLES.glob("*.h5")],
     ("name", "text"): [b".", b"a/%2F\t", "重み".encode()],
 }
@@ -61,11 +63,11 @@ def fuzzer(tmp_path_factory):
     """The parsers are built anew, and the rest of the library comes from the plain build."""
     program = tmp_path_factory.mktemp("fuzzer") / "fuzz"
     sources = [path for layer in ("core", "convert") for path in ROOT.glob(f"lib/{layer}/*.c")]
-    sources += [ROOT / f"lib/{name}.c" for name in ("store/index", "store/lz4_filter")]
+    sources += [ROOT / f"lib/store/{name}.c" for name in ("index", "lz4_filter", "zstd_filter")]
     sources += [ROOT / "lib/cuda/absent.c", ROOT / "tests/extended/fuzz.c"]
     flags = ["-g", "-O1", "-D_GNU_SOURCE", f"-I{ROOT}/include", f"-I{ROOT}/lib"]
     flags += ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
-    libraries = tool("pkg-config", "--cflags", "--libs", "hdf5", "liblz4", "jansson", "libzip")
+    libraries = tool("pkg-config", "--cflags", "--libs", *LIBRARIES)
     rest = ROOT / "build/release/lib/libqplanes.a"
     tool("clang", *flags, *sources, rest, *libraries.split(), "-lm", "-o", program)
     return program

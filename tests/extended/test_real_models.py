@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import timm
 import torch
 import transformers
@@ -14,7 +15,8 @@ from sklearn.datasets import load_sample_images
 
 import ggml
 import qplanes as qp
-from models import GPT2, MINILM, RESNET, fetch
+from divergence import Study
+from models import GPT2, MINILM, RESNET, SMOLLM2, fetch
 from support import ROOT, load_with_both, run
 
 SENTENCES = [
@@ -82,6 +84,16 @@ def test_gpt2():
     assert torch.equal(exported, logits[1])
     assert report(GPT2, divergence, *logits) < 0.12
     assert report(GPT2, agreement, *logits) > 0.75
+
+
+@pytest.mark.parametrize("name", [GPT2, SMOLLM2])
+def test_a_size_beats_q4_k_on_the_output(name):
+    study = Study(name, ".")
+    (size, ours), (peer_size, q4_k) = study.quantized("--bpw=4.5"), study.with_ggml("q4_K")
+    print(f"\n{name}: KL divergence {ours:.4f} with --bpw 4.5, and {q4_k:.4f} with Q4_K")
+    assert 0.99 * peer_size <= size <= peer_size
+    assert ours <= 0.5 * q4_k
+    assert ours < study.quantized("--bits=4")[1]
 
 
 def test_minilm():

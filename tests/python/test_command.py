@@ -106,7 +106,7 @@ def test_quantizer_options(model, group_size):
     run("quantize", model, "m.h5", "--group-size", group_size, "--symmetric", "--compress", "lz4")
     expected = qp.quantize(WEIGHTS["embed.weight"], 4, group_size, symmetric=True)
     assert_identical(load_with_both("m.h5")["embed.weight"], expected)
-    assert all(t["compressed"] for t in run_json("info", "m.h5")["tensors"] if t["packed"])
+    assert {t["compression"] for t in run_json("info", "m.h5")["tensors"] if t["packed"]} == {"lz4"}
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])

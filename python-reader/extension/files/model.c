@@ -107,7 +107,7 @@ FUNCTION(add_model) {
     bool parsed = true;
     for (Py_ssize_t i = 0; parsed && i < count; i++)
         parsed =
-            PyArg_ParseTuple(PyTuple_GetItem(given, i), "si", &rules[i].pattern, &rules[i].bits);
+            PyArg_ParseTuple(PyTuple_GetItem(given, i), "sd", &rules[i].pattern, &rules[i].bits);
     qp_model_options options =
         QP_OPTIONS(qp_model_options, .quantize = &quantize, .rules = rules, .rule_count = count,
                    .part = &(qp_interval){start, stop}, .tensors_only = tensors_only);
