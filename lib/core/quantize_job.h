@@ -18,7 +18,7 @@ enum {
     /* The longest group with one step. With steady columns, each span of it has a bias too. */
     QP_STEP_GROUP = 8192,
     QP_STEADY_SPAN = 32,
-    QP_STEADY_BIAS_BITS = 5
+    QP_STEADY_BIAS_BITS = 5 /* after the point */
 };
 
 /* The bit patterns of a tensor's distinct values. It has room for both zeros.
@@ -130,6 +130,11 @@ QP_INLINE double qp_times_power_of_two(double value, int exponent) {
 /* With a grid, a group's bias is minus its 8-bit code times this. */
 QP_INLINE float qp_bias_unit(int bits) {
     return (float)(1 << bits) / QP_MAX_LEVELS;
+}
+
+/* In steps, rounded up, under QP_BY_STEP. */
+QP_INLINE int qp_greatest_bias(const qp_quantize_job *job) {
+    return job->steady ? ((1 << job->bias_codes.type.bits >> QP_STEADY_BIAS_BITS) + 1) / 2 : 0;
 }
 
 QP_INLINE size_t qp_job_value_size(const qp_quantize_job *job) {

@@ -121,7 +121,7 @@ static float shortened(float step, int64_t length, uint32_t threshold) {
 
 /* The step as it is stored. It is finite, clips nothing, and leaves the group's peak above zero. */
 static float choose_step(const qp_quantize_job *job, int64_t number, const step_group *group) {
-    float least = group->peak / (float)(code_origin(job->type) - 1 - (job->steady != NULL));
+    float least = group->peak / (float)(code_origin(job->type) - 1 - qp_greatest_bias(job));
     float step = group->typical * job->step, most = group->peak * 1.3F;
     /* Thresholds spread by the golden ratio keep equal groups from all jumping at once. */
     step = shortened(step < most ? step : most, job->groups.size, (uint32_t)number * 0x9e3779b9U);
@@ -142,25 +142,28 @@ QP_INLINE bool holds_zero(const float *values, int count) {
     return zeros;
 }
 
-/* Gives each span the bias that brings its steady column almost onto a code. */
+/* Gives each span the bias that brings its steady column almost onto a code. That code ends in the
+ * same alternating bits in every row, so dropping them moves the whole column alike. */
 static void choose_biases(const qp_quantize_job *job, int64_t number, const step_group *group,
                           float step, float *biases) {
     int64_t per_row = job->groups.shape[1], first = number % per_row * GROUP_SPANS;
-    int8_t codes[GROUP_SPANS];
-    int spans = (int)qp_divide_up(group->length, QP_STEADY_SPAN), units = 1 << QP_STEADY_BIAS_BITS;
+    int16_t codes[GROUP_SPANS];
+    int spans = (int)qp_divide_up(group->length, QP_STEADY_SPAN);
+    int units = 1 << QP_STEADY_BIAS_BITS, period = 1 << job->bias_codes.type.bits;
     for (int span = 0; span < spans; span++) {
         qp_steady_column steady = job->steady[first + span];
         int at = span * QP_STEADY_SPAN;
         int length = (int)qp_min(QP_STEADY_SPAN, group->length - at), code = 0;
         if (steady.weight > 0 && !holds_zero(group->values + at, length)) {
             float position = group->values[at + steady.position] * group->factor / step;
-            code = (int)((lrintf(position * (float)units) + units / 2) & (units - 1)) - units / 2;
+            long past = lrintf(position * (float)units) - 0x55L * units;
+            code = (int)((past + period / 2) & (period - 1)) - period / 2;
         }
-        codes[span] = (int8_t)code;
+        codes[span] = (int16_t)code;
         biases[span] = (float)code / (float)units;
     }
     first += number / per_row * qp_divide_up(job->groups.columns, QP_STEADY_SPAN);
-    cpu_pack_tile(codes, 1, spans, qp_planes_from(job->bias_codes, first));
+    cpu_pack_tile(codes, sizeof codes[0], spans, qp_planes_from(job->bias_codes, first));
 }
 
 /* It writes up to SUM_LANES codes past the group's. */

@@ -8,6 +8,7 @@
 enum {
     MOST_PLANES = 16,
     MOST_TRIALS = 16,
+    FEWEST_USEFUL_BITS = 3,
     /* The search starts on this much of a large tensor. */
     PREVIEW = 1 << 19
 };
@@ -68,9 +69,8 @@ static qp_status add_biases(qp_feed *feed, qp_quantize_job *job, qp_tensor *tens
     scale->nested->params[QP_SCALE].array = scale->array;
     scale->nested->params[QP_BIAS].scalar = 1;
     scale->array = (qp_floats){0};
-    QP_TRY(qp_tensor_allocate_in(feed->spill, feed->backend, &spans,
-                                 (qp_code_type){QP_STEADY_BIAS_BITS, true}, QP_FLOAT32,
-                                 &bias->nested, error));
+    QP_TRY(qp_tensor_allocate_in(feed->spill, feed->backend, &spans, job->bias_codes.type,
+                                 QP_FLOAT32, &bias->nested, error));
     bias->nested->params[QP_SCALE].scalar = 1.0 / (1 << QP_STEADY_BIAS_BITS);
     scale->nested->folds = bias->nested->folds = true;
     job->bias_codes = bias->nested->planes;
@@ -84,7 +84,11 @@ static qp_status encode(const search *state, double octave, const qp_shape *shap
     qp_quantize_job job = state->job;
     job.groups = qp_grouping_of(shape, job.groups.axis, job.groups.size);
     job.step = (float)exp2(octave);
-    int planes = ilogb(state->reach / job.step + 2) + 2;
+    /* A bias reaches over the planes that max_bits is likely to drop. */
+    int droppable = (int)qp_max((int)state->options->bpw - FEWEST_USEFUL_BITS, 0);
+    if (job.steady)
+        job.bias_codes.type = (qp_code_type){QP_STEADY_BIAS_BITS + droppable, true};
+    int planes = ilogb(state->reach / job.step + 1 + qp_greatest_bias(&job)) + 2;
     job.type = (qp_code_type){(int)qp_min(planes, MOST_PLANES), true};
     qp_tensor_free(qp_tensor_take(tensor));
     QP_TRY(qp_allocate_quantized(feed, shape, &job, tensor, error));

@@ -128,6 +128,21 @@ static qp_status update(void) {
     return qp_writer_commit(writer, &error);
 }
 
+static qp_status quantize_to_a_size(void) {
+    static float steady[40 * 147];
+    for (size_t i = 0; i < sizeof steady / sizeof steady[0]; i++)
+        steady[i] = i % 147 == 9 ? 1 + weights[i] / 1000 : weights[i];
+    OWNED(source, source);
+    OWNED(writer, writer);
+    qp_named_array named = {"w", *ARRAY(steady, QP_FLOAT32, 40, 147)};
+    qp_quantize_options how = QP_OPTIONS(qp_quantize_options, .bpw = 4.5);
+    qp_model_options model = QP_OPTIONS(qp_model_options, .quantize = &how);
+    TRY(qp_source_from_arrays(&named, 1, &source, &error));
+    TRY(qp_writer_open("sized.h5", &options, &writer, &error));
+    TRY(qp_quantize_model(source, &model, writer, &error));
+    return qp_writer_commit(writer, &error);
+}
+
 static qp_status trim(void) {
     OWNED(file, file);
     OWNED(writer, writer);
@@ -170,5 +185,10 @@ TEST(converting) {
     refuse_each_allocation(export_and_quantize, "again.h5");
 }
 
+TEST(sizing) {
+    options = (qp_writer_options){.size = sizeof options};
+    refuse_each_allocation(quantize_to_a_size, "sized.h5");
+}
+
 RUN_TESTS(IN_A_FOLDER(saving), IN_A_FOLDER(reading), IN_A_FOLDER(updating), IN_A_FOLDER(trimming),
-          IN_A_FOLDER(converting))
+          IN_A_FOLDER(converting), IN_A_FOLDER(sizing))

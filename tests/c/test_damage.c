@@ -114,6 +114,17 @@ TEST(compressed_datasets) {
     damage_model();
 }
 
+TEST(folded_planes_under_zstd) {
+    OWNED(tensor, tensor);
+    OWNED(writer, writer);
+    qp_quantize_options how = QP_OPTIONS(qp_quantize_options, .bpw = 3);
+    assert_ok(qp_quantize(ARRAY(weights, QP_FLOAT32, 30, 147), &how, &tensor, &error));
+    assert_ok(qp_writer_open("model.h5", NULL, &writer, &error));
+    assert_ok(qp_writer_add_tensor(writer, "w", tensor, &error));
+    assert_ok(qp_writer_commit(writer, &error));
+    damage_model();
+}
+
 TEST(a_set_of_shards) {
     assert_ok(save_model("model.h5", (qp_writer_options){.max_shard_size = 9000}, 3, 40, &error));
     assert_in_range(count_paths("model-*.h5"), 2, 3);
@@ -121,4 +132,4 @@ TEST(a_set_of_shards) {
 }
 
 RUN_TESTS(IN_A_FOLDER(plain_datasets_and_nested_parameters), IN_A_FOLDER(compressed_datasets),
-          IN_A_FOLDER(a_set_of_shards))
+          IN_A_FOLDER(folded_planes_under_zstd), IN_A_FOLDER(a_set_of_shards))

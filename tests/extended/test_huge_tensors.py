@@ -49,6 +49,8 @@ def peaks_of_each_step(source, *options):
     [
         ("C", []),
         ("C", ["--bits=16"]),
+        ("C", ["--bpw=4.5"]),
+        ("F", ["--bpw=8"]),
         ("C", ["--rule=w=keep"]),
         ("C", ["--group-size=row"]),
         ("C", ["--group-size=tensor"]),

@@ -299,6 +299,16 @@ class Files(unittest.TestCase):
             assert loaded[name].device == "cuda"
             assert host(loaded[name]) == host(tensor), name
 
+    def test_a_size_is_reached_from_the_device_and_unfolded_on_it(self):
+        values = weights(70, 130)
+        tensor = qp.quantize(values.cuda(), bpw=4.5)
+        assert tensor.device == "cuda"
+        assert host(tensor) == host(qp.quantize(values, bpw=4.5))
+        qp.save_file({"w": tensor}, self.path)
+        for max_bits in None, 3:
+            loaded = qp.load_file(self.path, max_bits, device="cuda")["w"]
+            assert host(loaded) == host(qp.load_file(self.path, max_bits)["w"])
+
     def test_parts_load_onto_the_device(self):
         self.save_model("none")
         with qp.safe_open(self.path) as cpu, qp.safe_open(self.path, device="cuda") as gpu:

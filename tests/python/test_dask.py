@@ -47,6 +47,12 @@ def kill_the_first_worker_to_finish(marker):
     qp.Writer._commit = commit_or_die
 
 
+def test_a_cluster_shares_a_size_as_one_process_does(client, model):
+    run("quantize", "model", "single/m.h5", "--bpw=3.5", "--max-shard-size=500KB")
+    qp.dask.quantize("model", "cluster/m.h5", bpw=3.5, max_shard_size="500KB")
+    assert folder_contents("cluster") == folder_contents("single")
+
+
 @pytest.mark.parametrize("kills", [False, True])
 def test_a_cluster_writes_the_files_that_one_process_does(client, model, kills):
     run("quantize", "model", "single/m.h5", "--bits=3", "--rule=1*=6", "--max-shard-size=500KB")

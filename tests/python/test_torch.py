@@ -48,6 +48,16 @@ def test_the_rules_are_the_commands():
     assert all(np.array_equal(command[name], python[name]) for name in state)
 
 
+def test_a_size_is_shared_as_by_the_command():
+    state = {name: tensor.clone() for name, tensor in tied_model().state_dict().items()}
+    safetensors_torch.save_file(state, "in.safetensors")
+    run("quantize", "in.safetensors", "command.h5", "--bpw=3.5", "--rule=2.*=5.5")
+    qp.torch.save_file(state, "python.h5", bpw=3.5, rules={"2.*": 5.5})
+    command, python = qp.torch.load_file("command.h5"), qp.torch.load_file("python.h5")
+    assert qp.load_file("python.h5")["0.weight"].quality.method == "fixed_size"
+    assert all(torch.equal(command[name], python[name]) for name in state)
+
+
 def test_a_rule_for_either_name_of_a_tie_holds():
     state = tied_model().state_dict()
     qp.torch.save_file(state, "m.h5", rules={"2.weight": "keep"})
