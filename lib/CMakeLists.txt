@@ -24,7 +24,7 @@ if(CMAKE_C_COMPILER_ID STREQUAL GNU)
 endif()
 add_layer(qp_baseline SOURCES ${kernel_loops} OPTIONS -DQP_TARGET=baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_layer(qp_avx2 SOURCES ${kernel_loops} OPTIONS -DQP_TARGET=avx2 -mavx2 -mf16c -mbmi2)
+  add_layer(qp_avx2 SOURCES ${kernel_loops} OPTIONS -DQP_TARGET=avx2 -mavx2 -mf16c -mfma -mbmi2)
   add_layer(qp_avx512 SOURCES ${kernel_loops}
             OPTIONS -DQP_TARGET=avx512 -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi
                     -mavx512vnni -mavx512vpopcntdq -mbmi2 -mprefer-vector-width=512)

@@ -94,4 +94,11 @@ QP_API const char *qp_instruction_set(void);
 /* The CPUs that this process may use, or the environment variable QPLANES_THREADS. */
 QP_API int qp_thread_count(void);
 
+/* Runs `work` on up to that many threads, the caller's among them, and waits for them. With flags
+ * of 0, this is OpenMP's GOMP_parallel. */
+typedef void qp_pool(void (*work)(void *), void *context, unsigned threads, unsigned flags);
+/* Until it is given NULL, this thread's calls use the program's pool in place of the library's.
+ * Two pools that take turns would spin on each other's processors. */
+QP_API void qp_use_pool(qp_pool *pool, int threads);
+
 #endif

@@ -17,6 +17,7 @@
 #include <qplanes/convert.h>
 #include <qplanes/device.h>
 #include <qplanes/file.h>
+#include <qplanes/linear.h>
 #include <qplanes/result.h>
 #include <qplanes/tensor.h>
 

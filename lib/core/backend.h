@@ -67,6 +67,7 @@ struct qp_backend {
     qp_status (*sort)(const qp_sort_job *job, qp_error *error);
     qp_status (*random)(const qp_random_job *job, qp_error *error);
     qp_status (*matmul)(const qp_matmul_job *job, qp_error *error);
+    qp_status (*linear)(const qp_linear_job *job, qp_error *error);
     /* The least and greatest of some codes. Only this brings numbers back to the host. */
     qp_status (*measure)(qp_planes codes, int64_t count, qp_bounds *out, qp_error *error);
 };

@@ -144,4 +144,14 @@ typedef struct qp_matmul_job {
     qp_planes out; /* results wrap */
 } qp_matmul_job;
 
+/* Floats, [rows, inputs], times the values of a matrix, giving [rows, outputs] of the same type. */
+typedef struct qp_linear_job {
+    const qp_tensor *weights; /* the handle is on the host */
+    bool inputs_first, int8;  /* as in qp_linear_options */
+    int64_t rows, inputs, outputs;
+    qp_dtype dtype, bias_dtype;
+    const void *x, *bias; /* the bias is optional */
+    void *out;
+} qp_linear_job;
+
 #endif

@@ -29,6 +29,7 @@ typedef struct {
     void *context;
     int64_t count, grain;
     int share_count;
+    atomic_int guests; /* the threads of a lent pool that have joined */
     share shares[MOST_SHARES];
 } loop;
 
@@ -44,6 +45,8 @@ static struct pool {
 } pool;
 
 static int thread_count;
+static _Thread_local qp_pool *lent_pool;
+static _Thread_local int lent_threads;
 
 static void reset_pool(void) {
     pool = (struct pool){.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -136,25 +139,45 @@ static void start_workers(int wanted) {
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
+void qp_use_pool(qp_pool *lent, int threads) {
+    lent_pool = lent;
+    lent_threads = threads;
+}
+
+static void work_as_guest(void *context) {
+    QP_DEFAULT_FLOAT_MODE();
+    loop *job = context;
+    run_shares(job, job->guests++);
+}
+
+static void run_on_workers(loop *job, int threads) {
+    start_workers(threads - 1);
+    pool.open_loop = job;
+    pool.loops_posted++;
+    announce(&pool.posted, &pool.sleeping_workers);
+    run_shares(job, 0);
+    pool.open_loop = NULL;
+    wait_until(&pool.workers_inside, 0, 0, &pool.finished, &pool.sleeping_callers);
+}
+
 void qp_parallel_for(int64_t count, int64_t grain, qp_task *task, void *context) {
-    if (count <= grain || qp_thread_count() == 1 || atomic_exchange(&pool.in_use, true)) {
+    int most = (int)qp_min(qp_thread_count(), lent_pool ? lent_threads : MAX_THREADS);
+    if (count <= grain || most <= 1 || atomic_exchange(&pool.in_use, true)) {
         for (int64_t begin = 0; begin < count; begin += grain)
             task(context, begin, qp_min(begin + grain, count));
         return;
     }
     int64_t pieces = qp_divide_up(count, grain);
-    int threads = (int)qp_min(thread_count, pieces);
-    start_workers(threads - 1);
+    int threads = (int)qp_min(most, pieces);
     loop job = {task, context, count, grain, .share_count = (int)qp_min(threads, MOST_SHARES)};
     for (int i = 0; i < job.share_count; i++)
         job.shares[i] = (share){pieces * i / job.share_count * grain,
                                 pieces * (i + 1) / job.share_count * grain};
-    pool.open_loop = &job;
-    pool.loops_posted++;
-    announce(&pool.posted, &pool.sleeping_workers);
-    run_shares(&job, 0);
-    pool.open_loop = NULL;
-    wait_until(&pool.workers_inside, 0, 0, &pool.finished, &pool.sleeping_callers);
+    /* OpenMP ends and restarts its threads if their number keeps changing. */
+    if (lent_pool)
+        lent_pool(work_as_guest, &job, most, 0);
+    else
+        run_on_workers(&job, threads);
     pool.in_use = false;
 }
 

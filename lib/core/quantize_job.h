@@ -45,6 +45,9 @@ typedef struct qp_step_survey {
 
 #define QP_EMPTY_STEP_SURVEY ((qp_step_survey){.least_peak = INFINITY})
 
+/* A normal level leaves these bits of its float clear, so that a bias code fits beside it. */
+enum { QP_SPARE_SCALE_BITS = 0xff };
+
 /* The scales that an 8-bit code can name. Level 0 is zero. Each octave in use has `count` evenly
  * spaced levels from `first` on, the last of them at its top. */
 typedef struct qp_scale_grid {

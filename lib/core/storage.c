@@ -6,6 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+static _Atomic uint64_t last_serial;
+
 qp_status qp_storage_new(const qp_backend *backend, size_t nbytes, qp_storage **out,
                          qp_error *error) {
     qp_block block;
@@ -15,8 +17,8 @@ qp_status qp_storage_new(const qp_backend *backend, size_t nbytes, qp_storage **
         backend->release(block);
         return QP_FAIL_MEMORY(error);
     }
-    *storage = (qp_storage){backend, block, (uint8_t *)block.bytes + QP_STORAGE_MARGIN, nbytes,
-                            .references = 1};
+    *storage = (qp_storage){backend, block,           (uint8_t *)block.bytes + QP_STORAGE_MARGIN,
+                            nbytes,  .references = 1, .serial = ++last_serial};
     *out = storage;
     return QP_OK;
 }
@@ -34,7 +36,7 @@ qp_status qp_storage_map(int descriptor, int64_t offset, size_t nbytes, bool spi
     if (bytes == MAP_FAILED)
         return QP_FAIL_SYSTEM(error, errno, "cannot map");
     *storage = (qp_storage){qp_cpu_backend(), {bytes, NULL}, bytes + before, nbytes, 1, false,
-                            length,           spills};
+                            length,           spills,        ++last_serial,  NULL};
     *out = storage;
     storage = NULL;
     return QP_OK;
@@ -56,6 +58,7 @@ void qp_storage_release(qp_storage *storage) {
             munmap(storage->block.bytes, storage->mapped);
         else
             storage->backend->release(storage->block);
+        qp_storage_release(storage->derived);
         free(storage);
     }
 }

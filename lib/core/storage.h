@@ -26,6 +26,9 @@ typedef struct qp_storage {
     atomic_bool rewritten; /* since it was made, so the quantizer's record no longer holds */
     size_t mapped;         /* the length of the block, if it is a mapping of a file */
     bool is_spilled;       /* to a temporary file, so it began as zeros */
+    uint64_t serial;       /* which no other storage ever has */
+    /* Optional, set once and released with it: a faster form of what it holds. */
+    struct qp_storage *_Atomic derived;
 } qp_storage;
 
 /* The bytes are uninitialised. */

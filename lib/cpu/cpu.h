@@ -45,6 +45,9 @@
 #define cpu_keep_first ON_TARGET(keep_first)
 #define cpu_random ON_TARGET(random)
 #define cpu_matmul ON_TARGET(matmul)
+#define cpu_linear ON_TARGET(linear)
+#define cpu_decode_floats ON_TARGET(decode_floats)
+#define cpu_decode_parameter ON_TARGET(decode_parameter)
 
 enum {
     TILE = 4096,
@@ -86,6 +89,7 @@ qp_status cpu_select(const qp_select_job *job, qp_error *error);
 qp_status cpu_sort(const qp_sort_job *job, qp_error *error);
 qp_status cpu_random(const qp_random_job *job, qp_error *error);
 qp_status cpu_matmul(const qp_matmul_job *job, qp_error *error);
+qp_status cpu_linear(const qp_linear_job *job, qp_error *error);
 qp_status cpu_measure(qp_planes codes, int64_t count, qp_bounds *out, qp_error *error);
 
 /* The other ways to copy and to sort. */
@@ -100,12 +104,27 @@ void cpu_keep_first(const qp_sort_job *job);
 /* A tally that is left in bins of 4 or 8 bytes. */
 qp_status cpu_tally_bins(const qp_tally_job *job, size_t size, void *bins, qp_error *error);
 
+/* Values, and the parameters of some groups, on one thread and into the cache. */
+void cpu_decode_floats(const qp_tensor *tensor, int64_t first, int64_t count, float *out);
+void cpu_decode_parameter(const qp_tensor *tensor, qp_role role, int64_t first, int count,
+                          float *out);
+
 /* Pack and unpack on one thread, for up to TILE elements of 1, 2, 4 or 8 bytes. */
 void cpu_pack_tile(const void *values, size_t size, int count, qp_planes out);
 void cpu_unpack_tile(qp_planes codes, int count, size_t size, void *out);
 /* Up to 8 planes, extended by their sign, for any number of elements. */
 void cpu_unpack_bytes(qp_planes codes, int64_t count, uint8_t *out);
 void cpu_pack_bytes(const uint8_t *codes, int count, qp_planes out);
+
+/* Whether the values are unsigned bytes under a table of floats alone, or a modest scale alone. */
+QP_INLINE bool holds_plain_bytes(const qp_tensor *tensor) {
+    double scale = tensor->params[QP_SCALE].scalar;
+    return !tensor->groups.size && tensor->planes.type.bits <= 8 &&
+           !tensor->planes.type.is_signed && !tensor->dropped &&
+           tensor->params[QP_BIAS].scalar == 0 && tensor->params[QP_OFFSET].scalar == 0 &&
+           (tensor->level_count ? tensor->levels.dtype == QP_FLOAT32 && scale == 1
+                                : fabs(scale) < FLT_MAX / QP_MAX_LEVELS);
+}
 
 /* A task's elements, for work that waits on memory. The processor's prefetcher needs long runs,
  * and several tasks for each thread even out their speeds. */

@@ -27,12 +27,13 @@ QP_INLINE real NAMED(scalar_parameter)(const qp_tensor *tensor, qp_role role) {
 static void NAMED(load_parameter)(const qp_tensor *tensor, qp_role role, int64_t first, int count,
                                   real *out) {
     const qp_parameter *parameter = &tensor->params[role];
-    if (parameter->nested) {
+    if (parameter->nested && sizeof(real) == sizeof(float)) {
+        decode_nested(parameter->nested, first, count, (float *)out);
+    } else if (parameter->nested) {
         CACHE_ALIGNED float decoded[TILE_GROUPS];
-        value_sink sink = {(char *)decoded, QP_FLOAT32, sizeof(float), false};
-        decode_float(parameter->nested, first, count, sink);
+        decode_nested(parameter->nested, first, count, decoded);
         for (int i = 0; i < count; i++)
-            out[i] = decoded[i]; // NOLINT(clang-analyzer-core.*): the sink has filled it
+            out[i] = decoded[i]; // NOLINT(clang-analyzer-core.*): it has been filled
     } else if (parameter->array.storage) {
         NAMED(convert)(&parameter->array, first, count, out);
     } else {

@@ -59,7 +59,33 @@ QP_INLINE vdouble load_codes_double(const uint8_t *codes, bool is_signed) {
     return __builtin_convertvector(half, vdouble);
 }
 
-static void decode_float(const qp_tensor *tensor, int64_t first, int64_t count, value_sink sink);
+QP_INLINE void look_up_floats(const float *table, const uint8_t *codes, int count,
+                              float *restrict out) {
+#pragma GCC unroll 8
+    for (int i = 0; i < count; i++) {
+        uint32_t entry = bits_of_float(table[codes[i]]);
+        /* Otherwise the compiler builds vectors lane by lane, which is slower. */
+        __asm__("" : "+r"(entry));
+        memcpy(out + i, &entry, sizeof entry);
+    }
+}
+
+/* The quantizer's parameters need no tiles. */
+static void decode_nested(const qp_tensor *nested, int64_t first, int count, float *restrict out) {
+    if (!holds_plain_bytes(nested)) {
+        cpu_decode_floats(nested, first, count, out);
+        return;
+    }
+    CACHE_ALIGNED uint8_t codes[TILE_GROUPS];
+    cpu_unpack_bytes(qp_planes_from(nested->planes, first), count, codes);
+    if (nested->level_count) {
+        look_up_floats(nested->levels.data, codes, count, out);
+        return;
+    }
+    float scale = (float)nested->params[QP_SCALE].scalar;
+    for (int i = 0; i < count; i++)
+        out[i] = scale * (float)codes[i];
+}
 
 #define real float
 #define vreal vfloat
@@ -72,6 +98,17 @@ static void decode_float(const qp_tensor *tensor, int64_t first, int64_t count, 
 #define REAL_MAX DBL_MAX
 #define NAMED(name) name##_double
 #include "cpu/decode_tile.h"
+
+void cpu_decode_floats(const qp_tensor *tensor, int64_t first, int64_t count, float *out) {
+    decode_float(tensor, first, count, (value_sink){(char *)out, QP_FLOAT32, sizeof *out, false});
+}
+
+void cpu_decode_parameter(const qp_tensor *tensor, qp_role role, int64_t first, int count,
+                          float *out) {
+    for (int done = 0; done < count; done += TILE_GROUPS)
+        load_parameter_float(tensor, role, first + done, (int)qp_min(TILE_GROUPS, count - done),
+                             out + done);
+}
 
 typedef struct {
     const qp_tensor *tensor;

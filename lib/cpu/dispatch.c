@@ -14,7 +14,7 @@ static void choose(void) {
     } tiers[] = {
         {&qp_backend_baseline, true},
 #ifdef __x86_64__
-        /* Every processor with AVX2 also has F16C. */
+        /* Every processor with AVX2 also has F16C and FMA. */
         {&qp_backend_avx2, __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")},
         /* Ice Lake, Zen 4 and later. */
         {&qp_backend_avx512,

@@ -90,5 +90,6 @@ const qp_backend ON_TARGET(backend) = {
     .sort = cpu_sort,
     .random = cpu_random,
     .matmul = cpu_matmul,
+    .linear = cpu_linear,
     .measure = cpu_measure,
 };

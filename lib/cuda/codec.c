@@ -54,7 +54,15 @@ static flat_tensor flat_of(const qp_tensor *tensor) {
     return flat;
 }
 
-static bool decodes_by_blocks(const qp_tensor *tensor, int64_t first, qp_dtype dtype) {
+dequantize_arguments qp_cuda_describe(const qp_tensor *tensor) {
+    dequantize_arguments a = {flat_of(tensor), .dtype = QP_FLOAT32};
+    for (qp_role role = 0; role < QP_ROLE_END; role++)
+        if (tensor->params[role].nested)
+            a.nested[role] = flat_of(tensor->params[role].nested);
+    return a;
+}
+
+bool qp_cuda_decodes_by_blocks(const qp_tensor *tensor, int64_t first, qp_dtype dtype) {
     const qp_grouping *groups = &tensor->groups;
     return qp_tensor_bits(tensor) <= LAYER_WORDS && !tensor->level_count && dtype != QP_FLOAT64 &&
            (!groups->size || (groups->size | groups->columns | first) % WORD_BITS == 0);
@@ -62,11 +70,11 @@ static bool decodes_by_blocks(const qp_tensor *tensor, int64_t first, qp_dtype d
 
 qp_status qp_cuda_dequantize(const qp_tensor *tensor, int64_t first, int64_t count, qp_dtype dtype,
                              void *out, qp_error *error) {
-    dequantize_arguments a = {flat_of(tensor), .first = first, .dtype = dtype, .out = out};
-    for (qp_role role = 0; role < QP_ROLE_END; role++)
-        if (tensor->params[role].nested)
-            a.nested[role] = flat_of(tensor->params[role].nested);
-    int64_t blocks = decodes_by_blocks(tensor, first, dtype) ? blocks_in(out, count) : 0;
+    dequantize_arguments a = qp_cuda_describe(tensor);
+    a.first = first;
+    a.dtype = dtype;
+    a.out = out;
+    int64_t blocks = qp_cuda_decodes_by_blocks(tensor, first, dtype) ? blocks_in(out, count) : 0;
     int64_t done = blocks * WORD_BITS;
     QP_TRY(LAUNCH(dequantize_blocks, &a, blocks));
     if (done == count)

@@ -89,46 +89,59 @@ QP_INLINE uint32_t pattern_of(float value, qp_dtype dtype) {
                                  : narrow_bfloat16(value);
 }
 
-QP_INLINE void dequantize_thread(const dequantize_arguments *a, int64_t thread) {
-    int64_t i = a->first + thread;
+QP_INLINE float decode_element(const dequantize_arguments *a, int64_t i, float limit) {
     double terms[QP_ROLE_END];
     terms_of_element(a, i, terms);
+    return element_as_float(&a->own, i, terms, limit);
+}
+
+QP_INLINE void dequantize_thread(const dequantize_arguments *a, int64_t thread) {
+    int64_t i = a->first + thread;
     if (a->dtype == QP_FLOAT64) {
+        double terms[QP_ROLE_END];
+        terms_of_element(a, i, terms);
         ((double *)a->out)[thread] = element_as_double(&a->own, i, terms, DBL_MAX);
         return;
     }
-    float value = element_as_float(&a->own, i, terms, largest_float(a->dtype));
+    float value = decode_element(a, i, largest_float(a->dtype));
     store_element(a->out, thread, a->dtype == QP_FLOAT32 ? 4 : 2, pattern_of(value, a->dtype));
 }
 
-QP_INLINE void decode_block(const dequantize_arguments *a, int64_t place, const uint32_t *bytes,
-                            const float *terms, qp_dtype dtype) {
-    int size = dtype == QP_FLOAT32 ? 4 : 2, sign = a->own.codes.type.is_signed ? 0x80 : 0;
-    uint32_t block[4 * LAYER_WORDS] = {0};
-    QP_UNROLL
-    for (int lane = 0; lane < WORD_BITS; lane++) {
-        int code = (int)byte_at(bytes, exchanged_place(lane));
-        float level = level_as_float(&a->own, (float)((code ^ sign) - sign));
-        float value = decode_float(level, terms, largest_float(dtype));
-        block[lane * size / 4] |= pattern_of(value, dtype) << 8 * (lane * size % 4);
-    }
-    store_block(a->out, place, size, block);
-}
-
 /* For up to eight planes, with no table and no float64. */
-QP_INLINE void dequantize_blocks_thread(const dequantize_arguments *a, int64_t place) {
-    int64_t first = a->first + place * WORD_BITS;
+QP_INLINE void decode_block(const dequantize_arguments *a, int64_t first, float limit,
+                            float *values) {
     uint32_t bytes[LAYER_WORDS];
     load_layer(a->own.codes, first, 0, bytes);
     double wide[QP_ROLE_END];
     terms_of_element(a, first, wide);
     float terms[QP_ROLE_END] = {(float)wide[0], (float)wide[1], (float)wide[2]};
+    int sign = a->own.codes.type.is_signed ? 0x80 : 0;
+    QP_UNROLL
+    for (int lane = 0; lane < WORD_BITS; lane++) {
+        int code = (int)byte_at(bytes, exchanged_place(lane));
+        float level = level_as_float(&a->own, (float)((code ^ sign) - sign));
+        values[lane] = decode_float(level, terms, limit);
+    }
+}
+
+QP_INLINE void store_values(void *out, int64_t place, const float *values, qp_dtype dtype) {
+    int size = dtype == QP_FLOAT32 ? 4 : 2;
+    uint32_t block[4 * LAYER_WORDS] = {0};
+    QP_UNROLL
+    for (int lane = 0; lane < WORD_BITS; lane++)
+        block[lane * size / 4] |= pattern_of(values[lane], dtype) << 8 * (lane * size % 4);
+    store_block(out, place, size, block);
+}
+
+QP_INLINE void dequantize_blocks_thread(const dequantize_arguments *a, int64_t place) {
+    float values[WORD_BITS];
+    decode_block(a, a->first + place * WORD_BITS, largest_float(a->dtype), values);
     if (a->dtype == QP_FLOAT32)
-        decode_block(a, place, bytes, terms, QP_FLOAT32);
+        store_values(a->out, place, values, QP_FLOAT32);
     else if (a->dtype == QP_FLOAT16)
-        decode_block(a, place, bytes, terms, QP_FLOAT16);
+        store_values(a->out, place, values, QP_FLOAT16);
     else
-        decode_block(a, place, bytes, terms, QP_BFLOAT16);
+        store_values(a->out, place, values, QP_BFLOAT16);
 }
 
 #endif

@@ -38,6 +38,10 @@ qp_status qp_cuda_allocate_pairs(int64_t count, sort_buffers *pairs, qp_block *m
 qp_status qp_cuda_sort_pairs(sort_buffers *pairs, int64_t count, int bits, qp_error *error);
 qp_status qp_cuda_sum_before(int64_t *numbers, int64_t count, qp_error *error);
 
+/* What the kernels need to decode a tensor to float32, and whether 32 values at a time will do. */
+dequantize_arguments qp_cuda_describe(const qp_tensor *tensor);
+bool qp_cuda_decodes_by_blocks(const qp_tensor *tensor, int64_t first, qp_dtype dtype);
+
 qp_status qp_cuda_copy_array(const qp_array *array, int64_t count, void *out, qp_error *error);
 qp_status qp_cuda_pack(const void *values, qp_dtype dtype, int64_t count, qp_planes out,
                        qp_span *span, qp_error *error);
@@ -58,6 +62,7 @@ qp_status qp_cuda_gather(const qp_index_job *job, qp_error *error);
 qp_status qp_cuda_scatter(const qp_index_job *job, qp_error *error);
 qp_status qp_cuda_select(const qp_select_job *job, qp_error *error);
 qp_status qp_cuda_sort(const qp_sort_job *job, qp_error *error);
+qp_status qp_cuda_linear(const qp_linear_job *job, qp_error *error);
 qp_status qp_cuda_measure(qp_planes codes, int64_t count, qp_bounds *out, qp_error *error);
 
 #endif

@@ -9,6 +9,7 @@
 #include "cuda/fit.h"
 #include "cuda/fold.h"
 #include "cuda/index.h"
+#include "cuda/linear.h"
 #include "cuda/map.h"
 #include "cuda/matmul.h"
 #include "cuda/pack.h"
@@ -37,7 +38,9 @@
     X(merge_chunks, fold_arguments) X(spread_chunks, fold_arguments) X(scan, fold_arguments) \
     X(clear_bins, tally_arguments) X(tally, tally_arguments) X(count_bin, tally_arguments) \
     X(index_keys, index_arguments) X(scatter, index_arguments) X(count_mask, select_arguments) \
-    X(sort_keys, sort_arguments)
+    X(sort_keys, sort_arguments) X(widen_activations, linear_arguments) \
+    X(sum_outputs, linear_arguments) X(sum_inputs, linear_arguments) \
+    X(store_results, linear_arguments)
 
 /* Each is a function NAME_element that gives one code. A warp turns 32 of them into plane words. */
 #define FOR_EACH_PRODUCER(X) \

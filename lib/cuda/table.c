@@ -34,6 +34,7 @@ const qp_backend qp_cuda_table = {
     .sort = qp_cuda_sort,
     .random = draw,
     .matmul = matmul,
+    .linear = qp_cuda_linear,
     .measure = qp_cuda_measure,
 };
 

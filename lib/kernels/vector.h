@@ -1,5 +1,6 @@
 /* The thin layer under the kernels: vectors as wide as the target's registers.
- * Arithmetic uses C's operators, and each function gives the same bits on every target. */
+ * Arithmetic uses C's operators, and each function gives the same bits on every target, but for
+ * vfloat_multiply_add and vfloat_sum. */
 #ifndef QP_KERNELS_VECTOR_H
 #define QP_KERNELS_VECTOR_H
 
@@ -93,6 +94,8 @@ QP_INLINE bool vint_any(vint values) {
 /* Each target defines:
  *   vfloat_min, vfloat_max    the second operand if either is NaN
  *   vfloat_round              to nearest, ties to even, for magnitudes under 2^22
+ *   vfloat_multiply_add       a * b + c, which rounds once where that is faster
+ *   vfloat_sum                of the lanes, in any order
  *   vfloat_zip_low, _high     the lanes of two vectors' halves, alternating
  *   vshort_clamp              to 0..top
  *   vshort_multiply_high      the top halves of the signed products

@@ -27,6 +27,16 @@ QP_INLINE vfloat vfloat_round(vfloat value) {
     return _mm256_round_ps(value, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 }
 
+QP_INLINE vfloat vfloat_multiply_add(vfloat a, vfloat b, vfloat c) {
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+QP_INLINE float vfloat_sum(vfloat values) {
+    __m128 half = _mm256_castps256_ps128(values) + _mm256_extractf128_ps(values, 1);
+    half += _mm_movehl_ps(half, half);
+    return half[0] + half[1];
+}
+
 QP_INLINE vfloat vfloat_zip_low(vfloat a, vfloat b) {
     return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x20);
 }

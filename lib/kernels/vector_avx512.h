@@ -26,6 +26,17 @@ QP_INLINE vfloat vfloat_round(vfloat value) {
     return _mm512_roundscale_ps(value, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 }
 
+QP_INLINE vfloat vfloat_multiply_add(vfloat a, vfloat b, vfloat c) {
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+QP_INLINE float vfloat_sum(vfloat values) {
+    __m256 half = __builtin_shufflevector(values, values, 0, 1, 2, 3, 4, 5, 6, 7) +
+                  __builtin_shufflevector(values, values, 8, 9, 10, 11, 12, 13, 14, 15);
+    __m128 quarter = _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1);
+    return quarter[0] + quarter[2] + (quarter[1] + quarter[3]);
+}
+
 QP_INLINE vfloat zip_from(vfloat a, vfloat b, int first) {
     vint order = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
     return _mm512_permutex2var_ps(a, (__m512i)(order + first), b);

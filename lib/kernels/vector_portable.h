@@ -30,6 +30,18 @@ QP_INLINE vfloat vfloat_round(vfloat value) {
     return (vfloat)((vint)((value + 0x1.8p23F) - 0x1.8p23F) | sign);
 }
 
+QP_INLINE vfloat vfloat_multiply_add(vfloat a, vfloat b, vfloat c) {
+#ifdef __SSE2__
+    return a * b + c;
+#else
+    return (vfloat)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+#endif
+}
+
+QP_INLINE float vfloat_sum(vfloat values) {
+    return values[0] + values[2] + (values[1] + values[3]);
+}
+
 QP_INLINE vfloat vfloat_zip_low(vfloat a, vfloat b) {
     return (vfloat){a[0], b[0], a[1], b[1]};
 }

@@ -32,8 +32,11 @@ static double gain_of_one_more(double weight, int levels) {
     return loss(weight, levels) - loss(weight, levels + 1);
 }
 
-/* A subnormal level that rounded down would clip the groups that it is meant to cover. */
+/* A level that rounded down would clip the groups that it is meant to cover. */
 static float round_up(double value) {
+    int exponent, digits = FLT_MANT_DIG - __builtin_popcount(QP_SPARE_SCALE_BITS);
+    double fraction = frexp(value, &exponent);
+    value = ldexp(ceil(ldexp(fraction, digits)), exponent - digits);
     float nearest = (float)value;
     return nearest < value ? nextafterf(nearest, INFINITY) : nearest;
 }

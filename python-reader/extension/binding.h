@@ -94,7 +94,7 @@ int as_tensor(PyObject *object, void *tensor_address);
 int as_dtype(PyObject *object, void *dtype_address);
 int as_shape(PyObject *object, void *shape_address);
 int as_array(PyObject *object, void *held_array_address);
-/* (bits, group size, symmetric) */
+/* (bits, group size, symmetric, bpw, compression) */
 int as_quantize_options(PyObject *object, void *options_address);
 /* None, a float, an array tuple or a tensor. */
 int as_param(PyObject *object, void *held_param_address);

@@ -1,4 +1,4 @@
-/* qplanes/codec.h */
+/* qplanes/codec.h and qplanes/linear.h */
 #include "binding.h"
 
 FUNCTION(pack) {
@@ -19,22 +19,50 @@ FUNCTION(pack_into) {
 typedef qp_status decoder(const qp_tensor *tensor, int64_t first, int64_t count, qp_dtype dtype,
                           void *out, qp_error *error);
 
+static bool is_beside(const qp_tensor *tensor, const qp_array *array) {
+    if (!array->device != (strcmp(qp_tensor_device(tensor), "cpu") == 0)) {
+        PyErr_Format(PyExc_TypeError,
+                     "the tensor is on %s, and the array on %s; move one with .to()",
+                     qp_tensor_device(tensor), array->device ? array->device : "cpu");
+        return false;
+    }
+    /* The library cannot tell that an address is on another GPU. */
+    int gpu;
+    return !array->device || SUCCEEDS(qp_gpu_number(array->device, &gpu, &error));
+}
+
 static PyObject *decode(PyObject *arguments, decoder *call) {
     qp_tensor *tensor;
     long long first;
     HELD_ARRAY out = {0};
-    int gpu;
-    if (!PyArg_ParseTuple(arguments, "O&LO&", as_tensor, &tensor, &first, as_output, &out))
-        return NULL;
     const qp_array *array = &out.array;
-    if (!array->device != (strcmp(qp_tensor_device(tensor), "cpu") == 0))
-        return PyErr_Format(PyExc_TypeError,
-                            "the tensor is on %s, and the array on %s; move one with .to()",
-                            qp_tensor_device(tensor), array->device ? array->device : "cpu");
-    /* The library cannot tell that an address is on another GPU. */
-    return none_if((!array->device || SUCCEEDS(qp_gpu_number(array->device, &gpu, &error))) &&
-                   SUCCEEDS(call(tensor, first, element_count(array), array->dtype,
-                                 (void *)array->data, &error)));
+    return none_if(
+        PyArg_ParseTuple(arguments, "O&LO&", as_tensor, &tensor, &first, as_output, &out) &&
+        is_beside(tensor, array) &&
+        SUCCEEDS(
+            call(tensor, first, element_count(array), array->dtype, (void *)array->data, &error)));
+}
+
+/* (x, weights, bias or None, inputs first, int8, out, and optionally the address of a qp_pool and
+ * its threads), where `out` suits the others. */
+FUNCTION(linear) {
+    HELD_ARRAY x = {0}, out = {0};
+    HELD_PARAM bias = {0};
+    qp_tensor *weights;
+    int inputs_first, int8, threads = 0;
+    unsigned long long pool = 0;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&ppO&|Ki", as_array, &x, as_tensor, &weights, as_param,
+                          &bias, &inputs_first, &int8, as_output, &out, &pool, &threads))
+        return NULL;
+    qp_linear_options options =
+        QP_OPTIONS(qp_linear_options, .bias = bias.param.kind ? &bias.param.array : NULL,
+                   .inputs_first = inputs_first, .int8_activations = int8);
+    qp_use_pool((qp_pool *)pool, threads); // NOLINT(performance-no-int-to-ptr): from ctypes
+    bool succeeded =
+        is_beside(weights, &out.array) &&
+        SUCCEEDS(qp_linear(&x.array, weights, &options, (void *)out.array.data, &error));
+    qp_use_pool(NULL, 0);
+    return none_if(succeeded);
 }
 
 FUNCTION(unpack) {
@@ -100,10 +128,6 @@ FUNCTION(from_codes) {
                       : qp_from_codes(&codes.param.array, &options, &result, &error));
 }
 
-PyMethodDef codec_methods[] = {METHOD(pack),
-                               METHOD(pack_into),
-                               METHOD(unpack),
-                               METHOD(dequantize),
-                               METHOD(quantize),
-                               METHOD(from_codes),
-                               {0}};
+PyMethodDef codec_methods[] = {
+    METHOD(pack),     METHOD(pack_into), METHOD(unpack),     METHOD(dequantize),
+    METHOD(quantize), METHOD(linear),    METHOD(from_codes), {0}};

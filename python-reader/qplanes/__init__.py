@@ -72,7 +72,7 @@ from ._index import (
     take,
     take_along_axis,
 )
-from ._linear import hamming, hamming_nearest, matmul
+from ._linear import hamming, hamming_nearest, linear, matmul
 from ._lists import concatenate, flatten, flatten_sparse, stack, unflatten, unflatten_sparse
 from ._order import argsort, sort, topk, unique, unique_consecutive
 from ._planes import Quality
@@ -177,6 +177,7 @@ __all__ = [
     "left_shift",
     "less",
     "less_equal",
+    "linear",
     "load_file",
     "logical_and",
     "logical_not",

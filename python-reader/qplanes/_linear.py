@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _arguments, _core
-from ._arguments import Array
+from ._arguments import Array, array_argument
 from ._device import Borrowed
 from ._operands import Result, as_tensor, run, wrap_all
 from ._planes import Planes
@@ -17,8 +17,60 @@ from ._planes import Planes
 if TYPE_CHECKING:
     from ._tensor import QTensor
 
-# Elements decoded at a time.
+Activations: TypeAlias = Literal["float", "int8"]
+_ROUNDS: dict[Activations, bool] = {"float": False, "int8": True}
+# Elements decoded at a time, for products in float64 or with a stack of matrices.
 _PANEL = 1 << 18
+
+
+def rounds(activations: Activations) -> bool:
+    return bool(_arguments.choice("activations", activations, _ROUNDS))
+
+
+def linear(
+    x: ArrayLike,
+    w: QTensor,
+    bias: ArrayLike | None = None,
+    *,
+    inputs_first: bool = False,
+    activations: Activations = "float",
+    out: Any = None,
+) -> Any:
+    """``x @ w.T + bias`` for weights stored [out, in], or ``x @ w + bias`` with `inputs_first`.
+
+    `x` is float32, float16 or bfloat16, and the result has its type. With `activations="int8"` it
+    is first rounded, which is faster.
+    """
+    if not isinstance(w, Planes):
+        raise TypeError(f"the weights must be a QTensor, not {type(w).__name__}")
+    values = _arguments.to_array(x)
+    shape = values.shape[:-1] + (w.shape[1:2] if inputs_first else w.shape[:1])
+    dtype = values.dtype if values.dtype.isnative else values.dtype.newbyteorder()
+    offsets = None if bias is None else _arguments.to_array(bias)
+    if out is None:
+        target = _arguments.to_output(out := _arguments.new_array(shape, dtype, w.device))
+    else:
+        target = _arguments.to_output(out)
+        if target.shape != shape or target.dtype != dtype:
+            raise ValueError(f"out needs the shape {shape} and the type {dtype}")
+        values = _apart_from(target, values)
+        offsets = None if offsets is None else _apart_from(target, offsets)
+    _core.linear(
+        array_argument(values),
+        w._handle,
+        None if offsets is None else array_argument(offsets),
+        inputs_first,
+        rounds(activations),
+        array_argument(target),
+    )
+    return out
+
+
+def _apart_from(target: Array | Borrowed, values: Array | Borrowed) -> Array | Borrowed:
+    """A GPU has read all of `x` before it writes a result."""
+    if isinstance(target, Borrowed) or isinstance(values, Borrowed):
+        return values
+    return values.copy() if np.may_share_memory(target, values) else values
 
 
 def _multiply_panels(
@@ -53,6 +105,11 @@ def _real_matmul(floats: Array, weights: Planes, weights_first: bool) -> Any:
     dtype = np.result_type(
         np.float32, weights.dtype, np.float64 if floats.itemsize > 4 else np.float32
     )
+    if dtype == np.float32 and len(weights.shape) == 2:
+        matrix, floats = cast("QTensor", weights), floats.astype(dtype, copy=False)
+        if weights_first and floats.ndim > 1:
+            return linear(floats.swapaxes(-1, -2), matrix).swapaxes(-1, -2)
+        return linear(floats, matrix, inputs_first=not weights_first)
     batch = np.broadcast_shapes(left[:-2], right[:-2])
     floats = np.broadcast_to(floats.astype(dtype, copy=False).reshape(other), batch + other[-2:])
     out = np.zeros((*batch, left[-2], right[-1]), dtype)
@@ -72,9 +129,13 @@ def matmul(a: ArrayLike, b: ArrayLike, /, **how: Unpack[Result]) -> Any:
             if "float" in _arguments.dtype_name(floats.dtype):
                 if how:
                     raise TypeError(f"a product with floats takes no {min(how)}")
-                if isinstance(floats, Borrowed) or weights.device != "cpu":
-                    raise TypeError("a product with floats runs only on the cpu; dequantize first")
-                return _real_matmul(floats, weights, weights is a)
+                if not isinstance(floats, Borrowed) and weights.device == "cpu":
+                    return _real_matmul(floats, weights, weights is a)
+                if weights is a and floats.ndim != 1:
+                    raise TypeError("on a GPU, the weights come second, or the floats are a vector")
+                return linear(
+                    cast(Any, floats), cast("QTensor", weights), inputs_first=weights is b
+                )
     left, right = as_tensor(a), as_tensor(b)
     return run(_core.matmul, (left._handle, right._handle), how, left, right)
 

@@ -193,7 +193,9 @@ def get_item(tensor: QTensor, index: Any) -> QTensor:
     if _is_one_mask(items):
         return kind(_core.mask_select(None, tensor._handle, items[0]._handle))
     plan = _Plan(shape, items)
-    window = plan.window(tensor)
+    # Slicing several axes copies any parameters, which a lookup of whole rows does not need.
+    is_whole = plan.indices and all(each == _WHOLE for each in plan.ranges)
+    window = tensor if is_whole else plan.window(tensor)
     if plan.indices:
         table, axis = plan.table(window)
         return take(table, plan.positions(), axis)

@@ -1,20 +1,23 @@
-"""Saving and loading PyTorch state dicts."""
+"""Saving and loading PyTorch state dicts, and running models on packed weights."""
 
 import contextlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, cast
 
 import numpy as np
 import torch
 
-from . import _arguments, _core
+from . import _arguments, _core, _model
 from ._arguments import TENSORS, Array, Compression, GroupSize, Path, Rules
 from ._device import stream
+from ._linear import Activations, rounds
+from ._modules import PackedEmbedding, PackedLinear
 from ._read import File
 from ._tensor import QTensor
 from ._write import Writer, view_key
 
-__all__ = ["load_file", "save_file"]
+__all__ = ["PackedEmbedding", "PackedLinear", "load_file", "load_model", "save_file"]
+_FLOATS = torch.float16, torch.bfloat16, torch.float32, torch.float64
 
 
 def save_file(
@@ -91,6 +94,13 @@ def _load(
     return _to_torch(loaded) if gpu is None else cast(torch.Tensor, loaded)
 
 
+@contextlib.contextmanager
+def _opened(path: Path, gpu: torch.device | None) -> Iterator[File]:
+    queue = contextlib.nullcontext() if gpu is None else stream(torch.cuda.current_stream(gpu))
+    with queue, File(path, str(gpu or "cpu")) as file:
+        yield file
+
+
 def load_file(
     path: Path,
     dtype: torch.dtype | None = None,
@@ -101,7 +111,7 @@ def load_file(
 
     For a GPU, tensors go there packed and are decoded on PyTorch's current stream.
     """
-    if dtype not in (None, torch.float16, torch.bfloat16, torch.float32, torch.float64):
+    if dtype not in (None, *_FLOATS):
         raise TypeError(f"dtype must be float16, bfloat16, float32 or float64, not {dtype}")
     wanted = None if dtype is None else str(dtype).removeprefix("torch.")
     gpu = _usable_gpu(torch.device(device))
@@ -113,6 +123,74 @@ def load_file(
             dtype=dtype if tensor.is_floating_point() else None,
         )
 
-    queue = contextlib.nullcontext() if gpu is None else stream(torch.cuda.current_stream(gpu))
-    with queue, File(path, str(gpu or "cpu")) as file:
+    with _opened(path, gpu) as file:
         return file._load_all(load)
+
+
+def load_model(
+    model: torch.nn.Module,
+    path: Path,
+    max_bits: int | None = None,
+    *,
+    strict: bool = True,
+    device: torch.device | str | int | None = None,
+    activations: Activations = "float",
+) -> Any:
+    """Fill a model, and replace its linear layers and embeddings with ones that stay packed.
+
+    The model keeps its dtypes and its ties. It may be on the meta device, and then goes to `device`
+    or the CPU. The result, and the error under `strict`, are those of ``load_state_dict``.
+    """
+    rounds(activations)
+    targets = model.state_dict(keep_vars=True)
+    places = [tensor.device for tensor in targets.values() if not tensor.is_meta]
+    place = torch.device(device if device is not None else places[0] if places else "cpu")
+    gpu = _usable_gpu(place)
+    if place.type != "cpu" and gpu is None:
+        raise _core.Error(f"packed layers cannot run on {place}")
+    if _model.is_packable(model):
+        raise TypeError("a layer cannot replace itself; put it in a torch.nn.Sequential")
+    _model.fill_unsaved_buffers(model, place)
+    with _opened(path, gpu) as file:
+        names = _model.names_in_model(model, targets, file.keys())
+        # A checkpoint may have only one name of a tied tensor.
+        sources = {id(targets[name]): source for name, source in names.items() if name in targets}
+        found = {name: sources[id(own)] for name, own in targets.items() if id(own) in sources}
+        _replace_layers(model, file, found, max_bits, activations)
+        state: dict[str, torch.Tensor] = {
+            name: torch.empty(0) for name in names if name not in targets
+        }
+        loaded: dict[int, torch.Tensor] = {}
+        for name, source in found.items():
+            own = targets[name]
+            if id(own) not in loaded:
+                wanted = str(own.dtype).removeprefix("torch.") if own.dtype in _FLOATS else None
+                values = _load(file, source, wanted, max_bits, gpu).to(own.dtype)
+                is_parameter = isinstance(own, torch.nn.Parameter)
+                loaded[id(own)] = torch.nn.Parameter(values, False) if is_parameter else values
+            state[name] = loaded[id(own)]
+    return model.load_state_dict(state, strict, assign=True)
+
+
+def _replace_layers(
+    model: torch.nn.Module,
+    file: File,
+    found: dict[str, str],
+    max_bits: int | None,
+    activations: Activations,
+) -> None:
+    """Takes the weights that it has placed out of `found`."""
+    tensors: dict[str, QTensor] = {}
+    replaced: dict[torch.nn.Module, torch.nn.Module | None] = {}
+    for name, layer in list(model.named_modules(remove_duplicate=False)):
+        source = found.get(f"{name}.weight")
+        if source is None or not _model.is_packable(layer) or not file._find(source).bits:
+            continue
+        first_name = file._find(source).tied_to or source
+        if first_name not in tensors:
+            tensors[first_name] = cast(QTensor, file.get_tensor(source, max_bits))
+        if layer not in replaced:
+            replaced[layer] = _model.packed_layer(layer, tensors[first_name], activations)
+        if (packed := replaced[layer]) is not None:
+            model.set_submodule(name, packed.train(layer.training))
+            del found[f"{name}.weight"]

@@ -57,6 +57,19 @@ def bandwidth_rows(count):
         )
 
 
+def time_products(side):
+    """The matrices take turns, so that neither side's stay in the cache."""
+    dense = [torch.randn(side, side, device="cuda").half() for _ in range(8)]
+    packed = list(map(qp.quantize, dense))
+    x = torch.randn(1, side, device="cuda").half()
+    out = x.clone()
+    ours = seconds(lambda: [qp.linear(x, w, out=out) for w in packed], 3)
+    theirs = seconds(lambda: [torch.mm(x, w.T, out=out) for w in dense], 3)
+    print(
+        f"4 bits times a float16 vector, {side} x {side}: {theirs / ours:.2f}x torch; target 2.5x"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--power", type=int, default=30, help="the size, as a power of 2")
@@ -95,6 +108,7 @@ def main():
     floats = torch.randn(count // 4096, 1024, device="cuda")
     rate = floats.numel() / seconds(lambda: qp.quantize(floats), 1)
     print(f"\nquantize: {rate / 1e9:.2f} G elements/s")
+    time_products(min(8192, count >> 10))
 
 
 if __name__ == "__main__":

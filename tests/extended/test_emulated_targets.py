@@ -34,6 +34,7 @@ def build_with_simde():
         "-Wno-psabi",
         "-ffp-contract=off",
         "-mavx2",
+        "-mfma",
         "-mf16c",
         "-mbmi2",
         "-D_GNU_SOURCE",

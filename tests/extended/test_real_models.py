@@ -16,6 +16,7 @@ from sklearn.datasets import load_sample_images
 import ggml
 import qplanes as qp
 from divergence import Study
+from generation import packed_model
 from models import GPT2, MINILM, RESNET, SMOLLM2, fetch
 from support import ROOT, load_with_both, run
 
@@ -94,6 +95,31 @@ def test_a_size_beats_q4_k_on_the_output(name):
     assert 0.99 * peer_size <= size <= peer_size
     assert ours <= 0.5 * q4_k
     assert ours < study.quantized("--bits=4")[1]
+
+
+@pytest.mark.parametrize("name", [GPT2, SMOLLM2])
+@torch.no_grad()
+def test_a_language_model_runs_packed(name):
+    run("quantize", fetch(name), "model.h5")
+    run("export", "model.h5", "exported", "--dtype=float32")
+    model = packed_model(fetch(name), "model.h5")
+    plain = transformers.AutoModelForCausalLM.from_pretrained("exported", dtype=torch.float32)
+    tokenizer = transformers.AutoTokenizer.from_pretrained("exported")
+    tokens = torch.tensor([tokenizer(" ".join(SENTENCES)).input_ids])
+    for part in tokens, tokens[:, :1]:
+        assert torch.allclose(model(part).logits, plain(part).logits, atol=2e-3)
+    how = {"max_new_tokens": 20, "do_sample": False}
+    assert torch.equal(model.generate(tokens[:, :9], **how), plain.generate(tokens[:, :9], **how))
+
+    packed = {
+        id(layer.packed): layer.packed for layer in model.modules() if hasattr(layer, "packed")
+    }
+    # The first product leaves four more bytes for each group.
+    nbytes = sum(tensor.nbytes + tensor.size // 8 for tensor in packed.values())
+    nbytes += sum(tensor.nbytes for tensor in model.parameters())
+    share = nbytes / sum(tensor.nbytes for tensor in plain.parameters())
+    print(f"\n{name}: the weights take {share:.3f} of the float32 model's memory")
+    assert share < 1 / 5
 
 
 def test_minilm():

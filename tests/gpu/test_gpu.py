@@ -5,6 +5,7 @@ import ctypes
 import functools
 import gc
 import importlib.util
+import itertools
 import pickle
 import re
 import tempfile
@@ -133,6 +134,45 @@ class Operations(unittest.TestCase):
         with self.assertRaisesRegex(MemoryError, "out of memory"):
             qp.zeros(1 << 46, device="cuda")
         assert int(qp.ones(99, device="cuda").sum()) == 99
+
+
+class Products(unittest.TestCase):
+    def assert_close(self, found, expected, tolerance=1e-4):
+        found = found.to("cpu") if isinstance(found, qp.DeviceArray) else found.cpu().numpy()
+        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+        difference = np.abs(found.astype(np.float32) - expected.astype(np.float32))
+        assert difference.max() <= tolerance * np.abs(expected.astype(np.float32)).max()
+
+    def test_every_form_of_weights_matches_the_cpu(self):
+        tensors = [qp.quantize(weights(40, 96), bits) for bits in (1, 3, 4, 8, 11)]
+        tensors += [
+            qp.quantize(weights(70, 99), 4, 20, symmetric=True)[3:],
+            qp.quantize(weights(9, 320), 8).top_planes(3),
+            qp.quantize(weights(33, 64).round()),
+        ]
+        cases = itertools.product(tensors, (1, 6), (False, True), ("float", "int8"))
+        for w, rows, first, activations in cases:
+            x, bias = weights(rows, w.shape[not first]), weights(w.shape[first])
+            how = {"inputs_first": first, "activations": activations}
+            found = qp.linear(x.cuda(), w.to("cuda"), bias.cuda(), **how)
+            self.assert_close(found, qp.linear(x, w, bias, **how))
+
+    def test_halves_and_the_operator(self):
+        w, x = qp.quantize(weights(64, 96)), weights(2, 3, 96)
+        for dtype in torch.float16, torch.bfloat16:
+            found = qp.linear(x.to(dtype).cuda(), w.to("cuda"))
+            self.assert_close(found, qp.linear(x.to(dtype), w), 0.01)
+        self.assert_close(w.to("cuda") @ x[0, 0].cuda(), w @ x[0, 0].numpy())
+        self.assert_close(qp.matmul(x[..., :64].cuda(), w.to("cuda")), x[..., :64].numpy() @ w)
+        with self.assertRaisesRegex(TypeError, "is on cuda"):
+            qp.linear(x, w.to("cuda"), out=np.empty((2, 3, 64), np.float32))
+
+    def test_a_packed_layer(self):
+        w, x = qp.quantize(weights(64, 96)), weights(5, 96)
+        layer = qp.torch.PackedLinear(w)
+        layer.packed = w.to("cuda")
+        with torch.no_grad(), on_new_torch_stream():
+            self.assert_close(layer(x.cuda()), qp.linear(x, w))
 
 
 class Exchange(unittest.TestCase):
