@@ -33,7 +33,7 @@ TEST(every_way_matches_dequantizing_first) {
     fill(weights, ROWS * COLUMNS, 0.7F);
     fill(x, MOST_ACTIVATIONS, 1.3F);
     for (int form = 0; form < 30; form++) {
-        OWNED(tensor, tensor);
+        qp_tensor *tensor;
         qp_quantize_options how =
             QP_OPTIONS(qp_quantize_options, .bits = form % 10 + 1, .symmetric = form / 10 == 1,
                        .group_size = form < 20 ? 32 : 96 - form % 2);
@@ -41,6 +41,7 @@ TEST(every_way_matches_dequantizing_first) {
         assert_ok(qp_dequantize(tensor, 0, qp_tensor_size(tensor), QP_FLOAT32, values, &error));
         for (int way = 0; way < 8; way++)
             assert_product(tensor, way & 1 ? 35 : 2, way & 2, way & 4);
+        qp_tensor_free(tensor);
     }
 }
 

@@ -57,4 +57,32 @@ TEST(threads_share_a_compressed_set) {
     share_a_file((qp_writer_options){.compression = QP_COMPRESS_LZ4, .max_shard_size = 9000});
 }
 
-RUN_TESTS(IN_A_FOLDER(threads_share_a_plain_file), IN_A_FOLDER(threads_share_a_compressed_set))
+typedef struct {
+    const qp_tensor *tensor;
+    float out[ROWS];
+} product;
+
+static void *multiply(void *context) {
+    product *own = context;
+    qp_linear(ARRAY(weights, QP_FLOAT32, COLUMNS), own->tensor, NULL, own->out, NULL);
+    return NULL;
+}
+
+TEST(threads_race_to_a_tensors_first_product) {
+    OWNED(tensor, tensor);
+    assert_ok(qp_quantize(ARRAY(weights, QP_FLOAT32, ROWS, COLUMNS), NULL, &tensor, &error));
+    pthread_t threads[THREADS];
+    product products[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        products[i] = (product){tensor, {0}};
+        assert_int_equal(pthread_create(&threads[i], NULL, multiply, &products[i]), 0);
+    }
+    for (int i = 0; i < THREADS; i++) {
+        pthread_join(threads[i], NULL);
+        assert_true(products[i].out[0] > 0);
+        assert_memory_equal(products[i].out, products[0].out, sizeof products[0].out);
+    }
+}
+
+RUN_TESTS(IN_A_FOLDER(threads_race_to_a_tensors_first_product),
+          IN_A_FOLDER(threads_share_a_plain_file), IN_A_FOLDER(threads_share_a_compressed_set))
