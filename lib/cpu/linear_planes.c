@@ -17,7 +17,7 @@ typedef struct {
 
 /* The parameters of some stored rows. A row's last word reaches into the next row's. */
 typedef struct {
-    CACHE_ALIGNED float factors[MOST_SPANS + LANES], terms[MOST_SPANS + LANES];
+    CACHE_ALIGNED float factors[MOST_SPANS + TILE_SLACK], terms[MOST_SPANS + TILE_SLACK];
     CACHE_ALIGNED float offsets[MOST_SPANS];
     uintptr_t upcoming; /* the next batch's, to prefetch */
 } batch;
@@ -101,6 +101,7 @@ QP_INLINE stored_row row_of(const planes_job *work, const batch *held, int64_t f
                       work->words};
     if (at % 8 == 0)
         return row;
+    QP_ASSUME(shifted);
     for (int p = 0; p < bits; p++) {
         prefetch((uintptr_t)row.planes + p * planes.stride + PREFETCH_BYTES,
                  (size_t)row.words * VECTOR_BYTES);

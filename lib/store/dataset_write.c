@@ -71,6 +71,7 @@ static qp_status fetch(input_pass *pass, int64_t line, int64_t offset, int64_t n
         *out = input->base + line * input->stride + offset;
         int64_t above = qp_line_count(&input->spec) - 1 - line;
         if (input->folds && above) {
+            QP_ASSUME(pass->buffer);
             fold_line(*out, *out + above * input->stride, nbytes, pass->buffer);
             *out = pass->buffer;
         }

@@ -190,6 +190,7 @@ static qp_status measure_plan(const qp_node_plan *plan, int64_t *total, qp_error
 
 qp_status qp_stored_size(const qp_tensor *tensor, qp_compression compression, int64_t *out,
                          qp_error *error) {
+    QP_ASSUME(tensor);
     qp_writer_options options = {.compression = compression};
     QP_SCOPED(qp_node_plan_drop) qp_node_plan *plan = NULL;
     QP_TRY(qp_node_plan_new(tensor, NULL, &options, &plan, error));

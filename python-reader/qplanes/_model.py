@@ -77,11 +77,12 @@ def fill_unsaved_buffers(
 ) -> None:
     """No file holds these, so on the meta device only transformers' own set-up can give them."""
     owner = module if hasattr(module, "_init_weights") else owner
-    empty = {
-        name: buffer
-        for name, buffer in module.named_buffers(recurse=False)
-        if buffer.is_meta and name in module._non_persistent_buffers_set
-    }
+    empty = {}
+    for name, buffer in list(module.named_buffers(recurse=False)):
+        if name in module._non_persistent_buffers_set and buffer.is_meta:
+            empty[name] = buffer
+        elif name in module._non_persistent_buffers_set:
+            setattr(module, name, buffer.to(device))
     if empty:
         # A buffer that the set-up does not write would show what it was filled with.
         results = [_initialised(owner, module, list(empty), fill) for fill in (0, 1)]

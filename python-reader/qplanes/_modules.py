@@ -20,12 +20,8 @@ _NAMES = {torch.float32: "float32", torch.float16: "float16", torch.bfloat16: "b
 DTYPES = tuple(_NAMES)
 # PyTorch's threads spin between its operations, so ours would have to fight them for the cores.
 # A build without OpenMP has no such function, and does not spin.
-_POOL = (
-    ctypes.cast(
-        getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None), ctypes.c_void_p
-    ).value
-    or 0
-)
+_ENTRY: Any = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0)
+_POOL = ctypes.cast(_ENTRY, ctypes.c_void_p).value or 0
 
 
 def _buffer(tensor: torch.Tensor) -> _core._Array:
@@ -54,7 +50,7 @@ class _Decoded(torch.Tensor):
     @staticmethod
     def __new__(cls, layer: _PackedLayer) -> Self:
         like = layer._like
-        tensor: Self = torch.Tensor._make_wrapper_subclass(  # type: ignore[assignment]
+        tensor: Self = torch.Tensor._make_wrapper_subclass(
             cls, layer.packed.shape, dtype=like.dtype, device=like.device
         )
         tensor._layer = layer
@@ -111,7 +107,7 @@ class _PackedLayer(torch.nn.Module):
         if not torch.is_grad_enabled():
             return self._compute(x)
         source = x if x.requires_grad else torch.empty(0, requires_grad=True)
-        result: torch.Tensor = _WithoutGradient.apply(lambda: self._compute(x), source)  # type: ignore[no-untyped-call]
+        result: torch.Tensor = _WithoutGradient.apply(lambda: self._compute(x), source)
         return result
 
     def _apply(self, *arguments: Any, **options: Any) -> Self:
@@ -121,7 +117,7 @@ class _PackedLayer(torch.nn.Module):
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         destination[prefix + "weight"] = self._decoded()
-        super()._save_to_state_dict(destination, prefix, keep_vars)  # type: ignore[no-untyped-call]
+        super()._save_to_state_dict(destination, prefix, keep_vars)
 
     def extra_repr(self) -> str:
         return f"{self.packed.shape}, bits={self.packed.bits}"

@@ -26,7 +26,7 @@ def squares(values):
 
 
 def measure(source, kind, folder, *options):
-    """For each quantized tensor: its line of the report, and its squares and both squared errors."""
+    """For each quantized tensor: its line of the report, its squares, and both squared errors."""
     words = [COMMAND, "quantize", source, folder / "m.h5", *options, "--force", "--json"]
     report = json.loads(subprocess.run(words, check=True, capture_output=True).stdout)
     originals, loaded = load_file(source), qp.load_file(folder / "m.h5")

@@ -9,7 +9,14 @@ PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("format-spec/*.
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/operations.md", "docs/large-models.md"]
+    "page",
+    [
+        "README.md",
+        *(
+            f"docs/{name}.md"
+            for name in ("python", "operations", "large-models", "inference", "quantizer")
+        ),
+    ],
 )
 def test_python_examples_run(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
