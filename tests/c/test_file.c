@@ -48,7 +48,7 @@ TEST(everything_comes_back_with_each_compression) {
         assert_same_values(loaded, view);
         qp_details details = {.size = sizeof details};
         assert_ok(qp_file_details(file, tied, &details, &error));
-        assert_int_equal(details.compression, compression);
+        assert_int_equal(details.compression, compression ? compression : QP_COMPRESS_NONE);
 
         static float kept[SIZE];
         const qp_entry *array = qp_file_entry(file, QP_TENSORS, 1);
