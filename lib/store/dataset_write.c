@@ -34,10 +34,15 @@ static void drop_pass(input_pass *pass) {
     qp_hasher_drop(&pass->hasher);
 }
 
+/* Folding holds three pieces at once: a plane's, the signs' and its result. */
+static int64_t piece_bytes(const qp_dataset_input *input) {
+    return input->folds ? QP_SLAB_BYTES / 4 : QP_SLAB_BYTES;
+}
+
 static qp_status start_pass(input_pass *pass, const qp_dataset_input *input, qp_error *error) {
     *pass = (input_pass){.input = input};
     if ((input->stored || input->folds) &&
-        !(pass->buffer = qp_allocate(qp_min(qp_line_bytes(&input->spec), QP_SLAB_BYTES))))
+        !(pass->buffer = qp_allocate(qp_min(qp_line_bytes(&input->spec), piece_bytes(input)))))
         return QP_FAIL_MEMORY(error);
     if (input->feed && !input->feed->is_direct && !(pass->hasher = qp_hasher_new()))
         return QP_FAIL_MEMORY(error);
@@ -54,7 +59,7 @@ static void fold_line(const uint8_t *line, const uint8_t *signs, int64_t nbytes,
         out[i] = line[i] ^ signs[i];
 }
 
-/* Up to QP_SLAB_BYTES, valid until the next fetch. */
+/* Up to a piece, valid until the next fetch. */
 static qp_status fetch(input_pass *pass, int64_t line, int64_t offset, int64_t nbytes,
                        const uint8_t **out, qp_error *error) {
     const qp_dataset_input *input = pass->input;
@@ -127,7 +132,7 @@ qp_status qp_dataset_scan(qp_dataset_input *input, int64_t block_size, uint64_t 
     QP_TRY(start_pass(&pass, input, error));
     for (int64_t line = 0; line < qp_line_count(spec); line++)
         for (int64_t offset = 0; offset < line_bytes; offset += job.nbytes) {
-            job.nbytes = qp_min(line_bytes - offset, QP_SLAB_BYTES);
+            job.nbytes = qp_min(line_bytes - offset, piece_bytes(input));
             job.first_block = offset / block_size;
             QP_TRY(fetch(&pass, line, offset, job.nbytes, &job.bytes, error));
             int64_t blocks = qp_divide_up(job.nbytes, block_size);
@@ -195,7 +200,7 @@ static qp_status write_plain(int descriptor, int64_t address, input_pass *pass, 
     int64_t line_bytes = qp_line_bytes(&input->spec);
     for (int64_t line = 0; line < qp_line_count(&input->spec); line++)
         for (int64_t offset = 0, nbytes; offset < line_bytes; offset += nbytes) {
-            nbytes = qp_min(line_bytes - offset, QP_SLAB_BYTES);
+            nbytes = qp_min(line_bytes - offset, piece_bytes(input));
             const uint8_t *bytes;
             QP_TRY(fetch(pass, line, offset, nbytes, &bytes, error));
             QP_TRY(qp_write_at(descriptor, address + line * line_bytes + offset, bytes, nbytes,
@@ -255,7 +260,7 @@ static qp_status write_chunks(hid_t dataset, input_pass *pass, const qp_chunking
                               int64_t *stored, qp_error *error) {
     const qp_dataset_input *input = pass->input;
     int64_t per_line = chunking->count / qp_line_count(&input->spec);
-    int64_t at_once = qp_min(qp_min(per_line, BATCH_CHUNKS), QP_SLAB_BYTES / chunking->nbytes);
+    int64_t at_once = qp_min(qp_min(per_line, BATCH_CHUNKS), piece_bytes(input) / chunking->nbytes);
     QP_SCOPED(qp_drop_memory) uint8_t *scratch = qp_allocate(2 * chunking->nbytes * at_once);
     if (!scratch)
         return QP_FAIL_MEMORY(error);
